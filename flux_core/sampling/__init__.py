@@ -1,0 +1,1 @@
+"""From noise to a latent: tokens, the schedule and the Euler loop."""
