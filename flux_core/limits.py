@@ -24,3 +24,4 @@ PROMPT_LENGTH = Limit(100_000, "characters in a prompt", "Shorten it: the model 
 STEPS = Limit(500, "steps", "28 is usual, and 4 for schnell.")
 ATTEMPTS = Limit(20, "attempts", "3 is usual.")
 TABLE_ROWS = Limit(100_000, "rows in a table", "Split the table.")
+POLYGON_POINTS = Limit(200_000, "points in a polygon", "Simplify the outline, or paint a smoother mask.")
