@@ -14,6 +14,7 @@ import numpy as np
 from .. import limits
 from ..errors import FluxError
 from ..options import DIRECTIONS, SPACINGS, check_choice, check_number
+from .scripts import visible
 
 Polygon = tuple[tuple[float, float], ...]
 
@@ -67,7 +68,7 @@ class Region:
     @cached_property
     def lines(self) -> tuple[str, ...]:
         """The text as it is drawn: composed, split at line breaks, with plain spaces and no blank ends."""
-        text = unicodedata.normalize("NFC", self.text).strip()
+        text = unicodedata.normalize("NFC", visible(self.text)).strip()
         return tuple("".join(" " if c.isspace() else c for c in line.strip()) for line in text.splitlines())
 
 

@@ -9,7 +9,14 @@ _SHAPED = regex.compile(
     r"[^\p{Latin}\p{Greek}\p{Cyrillic}\p{Armenian}\p{Georgian}\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}"
     r"\p{Bopomofo}\p{Common}\p{Inherited}\p{Cn}\p{Co}\p{Cs}]"
 )
-INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+JOINERS = "\u200c\u200d"  # invisible, but they decide which Arabic and Indic letters connect
+_INVISIBLE = regex.compile(rf"(?![{JOINERS}])\p{{Default_Ignorable_Code_Point}}")
+
+
+def visible(text: str) -> str:
+    """The text without the zero-width marks that come along when it is pasted."""
+    kept = _INVISIBLE.sub("", text)
+    return kept if first_shaped(kept) else regex.sub(f"[{JOINERS}]", "", kept)
 
 
 def clusters(text: str) -> list[str]:
