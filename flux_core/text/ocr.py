@@ -4,7 +4,6 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import cache
 from typing import Literal
 
 import cv2
@@ -13,18 +12,17 @@ import regex
 import torch
 
 from .frames import frame, is_column
-from .ocr_models import Array, alphabet, detect, ocr_installed, recognise
+from .ocr_models import Array, detect, ocr_installed, recognise
 from .patches import Patch, in_a_row, runs, straighten
 from .regions import Region
-from .spelling import shape_form
+from .spelling import can_read, classes_by_shape, shape_form
 
 __all__ = ["Reading", "ocr_installed", "read_back"]
 
 PATCH_PIXELS = 600_000
 MARGINS = (0.15, 0.35)  # around the ink, as shares of its height; a misreading seldom survives both
 LEFTOVER_CONFIDENCE = 0.8  # texture reads as characters too, but less surely than this
-# The alphabet lists emoji and Greek, but the recogniser takes them for other characters.
-_UNRELIABLE = regex.compile(r"[\p{Emoji_Presentation}\p{Greek}]")
+_ALL_HAN = regex.compile(r"[\p{Han}\s]{2,}")
 
 
 @dataclass(frozen=True)
@@ -32,18 +30,6 @@ class Reading:
     text: str
     status: Literal["right", "wrong", "not verified"]
     score: float  # ranks attempts at one region: from 0.5 to 1 when right, below 0.5 when wrong
-
-
-@cache
-def _classes_by_shape() -> dict[str, list[int]]:
-    classes: dict[str, list[int]] = {}
-    for index, character in enumerate(alphabet()):
-        classes.setdefault(shape_form(character), []).append(index)
-    return classes
-
-
-def can_read(text: str) -> bool:
-    return not _UNRELIABLE.search(text) and all(shape in _classes_by_shape() for shape in shape_form(text))
 
 
 def _cut_out(image: torch.Tensor, region: Region) -> Patch:
@@ -82,7 +68,8 @@ def _views(patch: Patch, region: Region) -> Iterator[list[Array]]:
     level = patch.turned() if column else patch
     for count in _line_counts(level, typed):
         lines = level.bands(count)
-        layouts = [_unstacked(lines, typed), lines] if column else [lines]
+        # Cutting a column by the expected count can hide a doubled character, so Chinese is read as it stands.
+        layouts = [lines, _unstacked(lines, typed)] if column and not _ALL_HAN.fullmatch(region.text) else [lines]
         for layout in layouts:
             for margin in MARGINS:
                 yield [line.trimmed().with_margin(margin) for line in layout]
@@ -93,7 +80,7 @@ def _views(patch: Patch, region: Region) -> Iterator[list[Array]]:
 def _likelihood(probabilities: Array, wanted: str) -> float:
     """How likely the recogniser finds `wanted`, in 0..1, whatever it would have read by itself."""
     shapes = ["", *sorted(set(wanted))]  # spaces fall in with CTC's blank
-    merged = np.stack([probabilities[:, _classes_by_shape()[shape]].sum(axis=1) for shape in shapes], axis=1)
+    merged = np.stack([probabilities[:, classes_by_shape()[shape]].sum(axis=1) for shape in shapes], axis=1)
     targets = torch.tensor([shapes.index(shape) for shape in wanted])
     logs = torch.from_numpy(merged).clamp_min(1e-12).log()
     loss = torch.nn.functional.ctc_loss(logs, targets, (len(logs),), (len(targets),), reduction="sum")  # type: ignore

@@ -61,7 +61,7 @@ def runs(marks: Array) -> Array:
 @dataclass(frozen=True)
 class Patch:
     pixels: Array  # RGB [h, w, 3] in 0..1
-    ink: Array  # bool [h, w]
+    strength: Array  # [h, w]: the distance from the background, with 1 as the threshold for ink
     paper: Array  # the background's mean colour
 
     @classmethod
@@ -73,10 +73,20 @@ class Patch:
         distance = np.linalg.norm(cv2.GaussianBlur(pixels - background, (3, 3), 0.6), axis=2)
         top = max(float(distance.max()), LEAST_CONTRAST)
         level, _ = cv2.threshold((distance * (255 / top)).astype(np.uint8), 0, 1, cv2.THRESH_OTSU)
-        return cls(pixels, distance > max(level * top / 255, LEAST_CONTRAST), background.mean(axis=(0, 1)))
+        return cls(pixels, distance / max(level * top / 255, LEAST_CONTRAST), background.mean(axis=(0, 1)))
+
+    @property
+    def ink(self) -> Array:
+        return self.strength > 1
+
+    @property
+    def faint_ink(self) -> Array:
+        """With soft edges, outlines and paler colours, as far as they stand out from the background's grain."""
+        grain = np.quantile(self.strength, 0.35)
+        return self.strength > np.clip(5 * grain, 0.45, 1)
 
     def part(self, rows: slice = slice(None), columns: slice = slice(None)) -> "Patch":
-        return Patch(self.pixels[rows, columns], self.ink[rows, columns], self.paper)
+        return Patch(self.pixels[rows, columns], self.strength[rows, columns], self.paper)
 
     def trimmed(self) -> "Patch":
         x, y, w, h = cv2.boundingRect(self.ink.astype(np.uint8))
@@ -87,7 +97,7 @@ class Patch:
 
     def turned(self, quarters: int = 1) -> "Patch":
         """Anticlockwise. The recogniser learnt to read columns turned by one quarter."""
-        return Patch(np.rot90(self.pixels, quarters), np.rot90(self.ink, quarters), self.paper)
+        return Patch(np.rot90(self.pixels, quarters), np.rot90(self.strength, quarters), self.paper)
 
     def bands(self, count: int) -> list["Patch"]:
         """Cut into `count` strips of about equal height, along the emptiest rows."""
@@ -107,7 +117,7 @@ class Patch:
         whole = self.trimmed()
         reach = np.ones((1, 1 + len(whole.ink) // 4), np.uint8)
         keep = cv2.dilate(whole.ink.any(axis=0)[None].astype(np.uint8), reach)[0] > 0
-        return Patch(whole.pixels[:, keep], whole.ink[:, keep], self.paper) if keep.any() else whole
+        return Patch(whole.pixels[:, keep], whole.strength[:, keep], self.paper) if keep.any() else whole
 
     def on_paper(self, above: int, below: int, beside: int) -> Array:
         pixels = np.ascontiguousarray(self.pixels)

@@ -1,0 +1,106 @@
+"""From some characters of a line that was read to a region that covers them and spares everything else."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from .frames import frame, is_column, sides
+from .ocr_lines import Line
+from .ocr_models import Array
+from .patches import runs
+from .regions import Region
+from .scripts import has_square_script
+
+# Room around the ink, as shares of its height. Glyphs fill about 0.7 of a region in Chinese and 0.6 in Latin
+# capitals, so with this much the new text comes out at about the size of the old.
+SQUARE_MARGIN, LATIN_MARGIN, END_MARGIN = 0.16, 0.25, 0.15
+
+
+def _nominal_width(character: str) -> float:
+    if unicodedata.east_asian_width(character) in "WF":
+        return 1.0
+    return 0.28 if character in "iljI.,:;!|'" else 0.85 if character in "mwMW%@" else 0.6
+
+
+def _gap(line: Line, before: int, after: int) -> tuple[float, float]:
+    """Where the ink of character `before` ends, and where that of `after` begins."""
+    first, second = line.characters[before], line.characters[after]
+    ink = line.ink.sum(axis=0)
+    start = int(np.clip(first.position * len(ink), 0, len(ink) - 1))
+    stop = int(np.clip(second.position * len(ink) + 1, start + 1, len(ink)))
+    share = _nominal_width(first.text) / (_nominal_width(first.text) + _nominal_width(second.text))
+    expected = start + share * (stop - start)
+    gaps = [gap for gap in runs(ink == 0) if gap[1] > start and gap[0] < stop]
+    if gaps:  # there may be more than one: 川 and % have gaps of their own
+        left, right = min(gaps, key=lambda gap: abs(gap.mean() - expected) - (gap[1] - gap[0]))
+        return float(left), float(right)
+    columns = np.arange(start, stop)
+    thinnest = float(columns[np.argmin(ink[columns] + 0.3 * np.abs(columns - expected))]) + 0.5
+    return thinnest, thinnest
+
+
+def _ends(line: Line, span: range, margin: float) -> tuple[float, float]:
+    """Left and right end of the characters in `span`, with a margin that stops halfway to the next character."""
+    left, _, right, _ = line.bounds
+    inked = [index for index, character in enumerate(line.characters) if character.text.strip()]
+    before, after = [i for i in inked if i < span.start], [i for i in inked if i >= span.stop]
+    low, high = left - margin, right + margin
+    if before:
+        end, start = _gap(line, before[-1], span.start)
+        low = max(start - margin, (end + start) / 2)
+    if after:
+        end, start = _gap(line, span.stop - 1, after[0])
+        high = min(end + margin, (end + start) / 2)
+    return low, max(high, low + 2)
+
+
+def _edge_points(line: Line, others: Sequence[Line]) -> Array:
+    """x, y and thickness of the nearby lines, at points along the edges of their ink, in the pixels of `line.ink`."""
+    h, w = line.ink.shape
+    own = np.array([[0, 0], [w, 0], [w, h], [0, h]], np.float32)
+    matrix = cv2.getPerspectiveTransform(line.corners.astype(np.float32), own)
+    low, high = line.corners.min(axis=0), line.corners.max(axis=0)
+    reach = (high - low).min() / 2
+    points = [np.empty((0, 3))]
+    for other in others:
+        near = (other.corners.max(axis=0) > low - reach).all() and (other.corners.min(axis=0) < high + reach).all()
+        if near and other is not line:
+            corners = cv2.perspectiveTransform(other.place(*other.bounds)[None], matrix)[0]
+            edges = np.linspace(corners, np.roll(corners, -1, axis=0), 128).reshape(-1, 2)
+            points.append(np.column_stack([edges, np.full(len(edges), sides(corners)[1])]))
+    return np.concatenate(points)
+
+
+def _corners(line: Line, span: range, others: Sequence[Line]) -> Array:
+    first, top, last, bottom = line.bounds
+    height, middle = bottom - top, (top + bottom) / 2
+    left, right = _ends(line, span, END_MARGIN * height)
+    margin = height * (SQUARE_MARGIN if line.column or has_square_script(line.text) else LATIN_MARGIN)
+    margin = min(margin, (1.25 * len(line.ink) - height) / 2)  # ink that fills its rectangle holds more than the text
+    x, y, thickness = _edge_points(line, others).T
+    beside = x[(y > top) & (y < bottom)]
+    left = max(left, (beside[beside < first].max(initial=-np.inf) + first) / 2)
+    right = min(right, (beside[beside > last].min(initial=np.inf) + last) / 2)
+    # A gap is shared equally. Where two lines overlap, the larger one is likelier to have taken in too much.
+    gaps = np.maximum(top - y, y - bottom)
+    rooms = np.maximum(gaps * np.where(gaps > 0, 0.5, height / (height + thickness)), -0.2 * height)
+    facing = (x > left) & (x < right)
+    above, below = (rooms[facing & side].min(initial=margin) for side in (y < middle, y >= middle))
+    return line.place(left, top - above, right, bottom + below)
+
+
+def region_around(line: Line, span: range, text: str, others: Sequence[Line]) -> Region:
+    """A region for `text` over `line.characters[span]`, running the way that the old text runs."""
+    corners = _corners(line, span, others)
+    # The outermost pixels' centres: the edges found above lie between pixels.
+    inwards = corners.mean(axis=0) - corners
+    polygon = (corners - 0.5 + np.clip(inwards / 4, -0.25, 0.25)).round(1)
+    polygon = np.roll(polygon, 1, axis=0) if line.column else polygon
+    # Spread letters would stand out from the rest of their line.
+    spacing = "auto" if len(span) >= len(line.text.strip()) else "off"
+    plain = Region(text, polygon, spacing=spacing)
+    if is_column(plain) == line.column and np.allclose(frame(plain), polygon, atol=0.1):
+        return plain
+    return Region(text, polygon, "vertical" if line.column else "horizontal", spacing, oriented=True)
