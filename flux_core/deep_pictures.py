@@ -62,7 +62,8 @@ def deep_tiff(pixels: np.ndarray, metadata: dict[str, Any]) -> bytes:
     if channels == 4:
         tags[_TAG.ExtraSamples] = 2
     if "dpi" in metadata:
-        tags[_TAG.XResolution], tags[_TAG.YResolution], tags[_TAG.ResolutionUnit] = *metadata["dpi"], 2
+        tags[_TAG.XResolution], tags[_TAG.YResolution] = metadata["dpi"]
+        tags[_TAG.ResolutionUnit] = 2
     if "icc_profile" in metadata:
         tags[_TAG.InterColorProfile] = metadata["icc_profile"]
     return b"II*\0" + struct.pack("<I", 8) + tags.tobytes(8) + pixels.astype("<u2").tobytes()

@@ -77,8 +77,8 @@ def _check_kind(image: ImageFile.ImageFile, path: str | Path) -> None:
 
 def _turn_needed(image: ImageFile.ImageFile) -> int:
     """The EXIF orientation that the decoders leave to us. PNG's own getexif would decode the whole file."""
-    orientation = Image.Image.getexif(image).get(_TAG.Orientation)
-    return orientation if orientation in range(2, 9) and image.format != "TIFF" else 1
+    orientation = Image.Image.getexif(image).get(_TAG.Orientation, 1)
+    return int(orientation) if orientation in range(2, 9) and image.format != "TIFF" else 1
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

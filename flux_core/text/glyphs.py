@@ -16,10 +16,10 @@ from .fonts import faces_for, sized_font
 from .layout import Layout, Strip, lay_out_all
 from .regions import Region
 from .shapes import PixelBox, common, extent, window
-from .typeset import Run, Setting, measure
+from .typeset import Run, Setting, ink_of
 
 _RASTER_SIZES = (32, 64, 128, 256, 512)  # few, so that drawn characters can be reused
-_INK = 104  # a little under half, so that strokes thinner than a pixel survive
+_INK, _HAIRLINE = 128, 64
 
 
 def draw_glyphs(width: int, height: int, regions: Sequence[Region], font: Path | None = None) -> Tensor:
@@ -32,7 +32,7 @@ def draw_layouts(layouts: Iterable[Layout], box: PixelBox, size: tuple[int, int]
     """The same for the part `box` of the picture, drawn at `size`."""
     glyphs = np.zeros((1, size[1], size[0], 3), np.float32)  # unlike torch's zeros, these cost nothing until written
     for place, coverage in _tiles(layouts, box, size):
-        glyphs[0][window(place)][coverage >= _INK] = 1
+        glyphs[0][window(place)][_binary(coverage)] = 1
     return torch.from_numpy(glyphs)
 
 
@@ -62,6 +62,14 @@ def white_on_black(glyph: Tensor, mask: Tensor) -> Tensor:
 def scaling(x: float, y: float, left: float = 0, top: float = 0) -> np.ndarray:
     """The 3x3 map between pixel centres when a picture is cut at (left, top) and resized by (x, y)."""
     return np.array([[x, 0, (0.5 - left) * x - 0.5], [0, y, (0.5 - top) * y - 0.5], [0, 0, 1]])
+
+
+def _binary(coverage: np.ndarray) -> np.ndarray:
+    """Pixels that are half covered, and the crest of every stroke too thin for that."""
+    padded = np.pad(coverage, 1)
+    crest = (coverage >= padded[:-2, 1:-1]) & (coverage > padded[2:, 1:-1])
+    crest |= (coverage >= padded[1:-1, :-2]) & (coverage > padded[1:-1, 2:])
+    return (coverage >= _INK) | (crest & (coverage >= _HAIRLINE))
 
 
 def _tiles(layouts: Iterable[Layout], box: PixelBox, size: tuple[int, int]) -> Iterable[tuple[PixelBox, np.ndarray]]:
@@ -94,21 +102,25 @@ def _warped(strip: Strip, em: float, to_place: np.ndarray, size: tuple[int, int]
 def _flat(setting: Setting, size: int) -> tuple[np.ndarray, np.ndarray]:
     """A setting drawn level at `size` pixels an em, and the map from its ems to that drawing's pixels."""
     left, top, right, bottom = setting.ink
-    flat = np.zeros((math.ceil((bottom - top) * size) + 6, math.ceil((right - left) * size) + 6), np.uint8)
+    flat = np.zeros((math.ceil((bottom - top) * size) + 8, math.ceil((right - left) * size) + 8), np.uint8)
     for piece in setting.pieces:
         stamp = _stamp(piece.run, size)
         stamp = np.rot90(stamp, -1) if piece.turned else stamp
-        x, y = round((piece.x - left) * size), round((piece.y - top) * size)
+        x, y = (piece.x - left) * size, (piece.y - top) * size
+        if not piece.turned:  # round the baseline and not the ink's top, so that all letters stand on one row
+            bearing, rise = (edge * size for edge in ink_of(piece.run)[:2])
+            x, y = round(x - bearing) + round(bearing), round(y - rise) + round(rise)
+        x, y = round(x) + 1, round(y) + 1
         under = flat[y : y + stamp.shape[0], x : x + stamp.shape[1]]
         np.maximum(under, stamp, out=under)
-    return flat, np.array([[size, 0, 1.5 - left * size], [0, size, 1.5 - top * size], [0, 0, 1]])
+    return flat, np.array([[size, 0, 2.5 - left * size], [0, size, 2.5 - top * size], [0, 0, 1]])
 
 
 @lru_cache(maxsize=512)
 def _stamp(run: Run, size: int) -> np.ndarray:
     """A run's ink with two pixels to spare on every side."""
     assert run.face is not None, "characters are checked before they are drawn"
-    left, top, right, bottom = (edge * size for edge in measure(run)[1])
+    left, top, right, bottom = (edge * size for edge in ink_of(run))
     stamp = Image.new("L", (math.ceil(right - left) + 4, math.ceil(bottom - top) + 4))
     font = sized_font(run.face, size, run.direction is not None)
     ImageDraw.Draw(stamp).text((2 - round(left), 2 - round(top)), run.text, 255, font, "ls", direction=run.direction)

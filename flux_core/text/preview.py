@@ -31,16 +31,16 @@ def numbered_preview(
         return np.rint(cv2.perspectiveTransform(points[None].astype(np.float64), to_preview)[0]).astype(np.int32)
 
     canvas = to_bytes(image.new_tensor(cv2.resize(image[0].float().numpy(), size, interpolation=cv2.INTER_AREA)))
+    for crop in crops:
+        start, stop = placed(np.array(crop.inside).reshape(2, 2) - [[0], [1]]).tolist()
+        cv2.rectangle(canvas, start, stop, (0, 0, 0), 3)
+        cv2.rectangle(canvas, start, stop, (255, 255, 255), 1)
     outlines = [[placed(ring) for ring in rings(region)] for region in regions]
     shade = np.zeros_like(ink)
     for outline in outlines:
         cv2.fillPoly(shade, outline, (1,))
     canvas[shade > 0] //= 4
     canvas = np.maximum(canvas, ink[..., None])
-    for crop in crops:
-        start, stop = placed(np.array(crop.inside).reshape(2, 2) - [[0], [1]]).tolist()
-        cv2.rectangle(canvas, start, stop, (0, 0, 0), 3)
-        cv2.rectangle(canvas, start, stop, (255, 255, 255), 1)
     for index, outline in enumerate(outlines):
         cv2.polylines(canvas, outline, True, _COLOURS[index % len(_COLOURS)], 2, cv2.LINE_AA)
     for index, region in enumerate(regions):

@@ -98,7 +98,7 @@ def _points(polygon: Any) -> np.ndarray:
 
 
 def _outline(points: np.ndarray) -> Polygon:
-    hull = cv2.convexHull(points.astype(np.float32), returnPoints=False).ravel()
+    hull = cv2.convexHull(points.astype(np.float32), returnPoints=False).ravel().astype(int)
     if cv2.contourArea(points[hull].astype(np.float32)) <= 1:
         raise FluxError("The polygon encloses no area. Give its corners in pixels, not as shares of the picture.")
     if len(points) == len(hull) == 4 and not cv2.isContourConvex(points.astype(np.float32)):

@@ -12,6 +12,7 @@ from .scripts import clusters, first_shaped
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 COLUMN_PITCH = 1.05
+_INK_SIZE = 256
 _MIDDLE = 0.36  # from the baseline up to the middle of a capital or a Chinese character
 _TURNED_IN_COLUMNS = frozenset("ー－—–―‐-~～〜…‥=＝()（）[]［］{}｛｝<>〈〉《》「」『』【】〔〕〖〗")
 _CORNERED_IN_COLUMNS = frozenset("、。，．")
@@ -42,15 +43,22 @@ class Setting:
 
 
 @lru_cache(maxsize=65536)
-def measure(run: Run) -> tuple[float, Box]:
-    """A run's advance, and the box of its ink from the start of its baseline."""
+def _advance(run: Run) -> float:
     if run.face is None:
-        return 1.0, (0.0, -0.5 - _MIDDLE, 1.0, 0.5 - _MIDDLE)
+        return 1.0
     font = sized_font(run.face, MEASURING_SIZE, run.direction is not None)
-    left, top, right, bottom = (
-        v / MEASURING_SIZE for v in font.getbbox(run.text, anchor="ls", direction=run.direction)
-    )
-    return font.getlength(run.text, direction=run.direction) / MEASURING_SIZE, (left, top, right, bottom)
+    return font.getlength(run.text, direction=run.direction) / MEASURING_SIZE
+
+
+@lru_cache(maxsize=65536)
+def ink_of(run: Run) -> Box:
+    """The box of a run's ink, from the start of its baseline. Pillow's own box would include the side bearings."""
+    if run.face is None:
+        return 0.0, -0.5 - _MIDDLE, 1.0, 0.5 - _MIDDLE
+    font = sized_font(run.face, _INK_SIZE, run.direction is not None)
+    drawn, (x, y) = font.getmask2(run.text, "L", run.direction, anchor="ls")
+    left, top, right, bottom = drawn.getbbox() or (0, 0, 0, 0)
+    return (x + left) / _INK_SIZE, (y + top) / _INK_SIZE, (x + right) / _INK_SIZE, (y + bottom) / _INK_SIZE
 
 
 @lru_cache(maxsize=4096)
@@ -84,23 +92,23 @@ def _shaped_runs(text: str, faces: Faces) -> list[Run]:
 def _in_line(runs: list[Run], spacing: float) -> list[Piece]:
     pieces, x = [], 0.0
     for index, run in enumerate(runs):
-        advance, (left, top, _, _) = measure(run)
+        left, top, _, _ = ink_of(run)
         if index and not spacing:
             x += _kerning(runs[index - 1], run)
         pieces.append(Piece(run, x + left, top))
-        x += advance + spacing
+        x += _advance(run) + spacing
     return pieces
 
 
 def _kerning(first: Run, second: Run) -> float:
     if first.face is None or first.face != second.face or first.direction or second.direction:
         return 0.0
-    return measure(Run(first.text + second.text, first.face))[0] - measure(first)[0] - measure(second)[0]
+    return _advance(Run(first.text + second.text, first.face)) - _advance(first) - _advance(second)
 
 
 def _in_cell(run: Run, middle: float) -> Piece:
     """A character of a column whose axis is x = 0."""
-    left, top, right, bottom = measure(run)[1]
+    left, top, right, bottom = ink_of(run)
     if run.text in _TURNED_IN_COLUMNS:
         return Piece(run, (top - bottom) / 2, middle - (right - left) / 2, turned=True)
     if run.text in _CORNERED_IN_COLUMNS:
@@ -111,7 +119,7 @@ def _in_cell(run: Run, middle: float) -> Piece:
 def _setting(pieces: list[Piece], gaps: int) -> Setting:
     inked, boxes = [], []
     for piece in pieces:
-        left, top, right, bottom = measure(piece.run)[1]
+        left, top, right, bottom = ink_of(piece.run)
         if bottom > top:
             width, height = (bottom - top, right - left) if piece.turned else (right - left, bottom - top)
             inked.append(piece)

@@ -38,7 +38,7 @@ def choose_window(box: PixelBox, context: int, em: float, width: int, height: in
         if max(fits.values()) >= wanted:
             break
     least = min(wanted, max(fits.values()))
-    options = []
+    options: list[tuple[float, float, int, tuple[int, int], float]] = []
     for size in (size for size in sizes if fits[size] >= least):
         # Stay at the picture's own scale if possible, but enlarge a small picture sooner than pad it.
         scale = min(fits[size], max(wanted, 1.0, size[0] / width, size[1] / height))

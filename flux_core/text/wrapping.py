@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import regex
 
@@ -58,7 +58,7 @@ def _fill(ends: list[float], length: float) -> list[tuple[int, int]]:
 
 
 def _shortest_length(ends: list[list[float]], count: int) -> float:
-    low = max(b - a for line in ends for a, b in zip(line, line[1:], strict=False))
+    low = max(b - a for line in ends for a, b in pairwise(line))
     high = max(line[-1] for line in ends)
     while high - low > 0.05:
         middle = (low + high) / 2
