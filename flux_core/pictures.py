@@ -68,3 +68,8 @@ def side_by_side(before: Tensor, after: Tensor) -> Tensor:
     """Two pictures of one height, left and right of a white gap."""
     batch, height, width, _ = before.shape
     return torch.cat([before, before.new_ones(batch, height, max(2, width // 64), 3), after], dim=2)
+
+
+def as_batch(pictures: list[Tensor]) -> Tensor:
+    """Pictures [1, H, W, 3] of one size as a batch. A single one is not copied."""
+    return pictures[0] if len(pictures) == 1 else torch.cat(pictures)

@@ -16,13 +16,12 @@ from .fonts import faces_for
 from .frames import frame, sides
 from .glyphs import draw_layouts
 from .layout import SMALLEST_EM, Layout, lay_out_all, naming_region
-from .prompts import text_prompt
+from .prompts import TRAINED_LINES, text_prompt
 from .regions import Region
 from .shapes import PixelBox, around, bounds, common, extent, grown, meet, rasterise, window
 from .windows import Window, choose_window, whole_window
 from .wrapping import TRAINED_LINE_LENGTH
 
-TRAINED_LINES = 8
 _LEAST_CONTEXT = 32
 
 
@@ -101,7 +100,7 @@ def _check_legible(em: float, mode: str) -> None:
 def _single(index: int, region: Region, layout: Layout, width: int, height: int) -> _Group:
     box = common(bounds(region), (0, 0, width, height))
     # A line's thickness on every side shows the neighbouring characters, whose style the model copies.
-    thickness = min(*sides(frame(region)), *extent(box), 1.5 * layout.em)
+    thickness = min(*sides(frame(region)), *extent(box), 1.5 * layout.em, max(width, height) / 8)
     context = max(_LEAST_CONTEXT, round(thickness))
     lines = max(1, sum(math.ceil(len(strip.text) / TRAINED_LINE_LENGTH) for strip in layout.strips))
     return _Group((index,), box, context, layout.em, lines, choose_window(box, context, layout.em, width, height))
@@ -171,7 +170,12 @@ def cut_mask(regions: Sequence[Region], crop: Crop) -> np.ndarray:
 
 
 def _resampled(part: np.ndarray, crop: Crop, enlarging: int) -> np.ndarray:
-    if crop.inside != crop.box:  # repeat the edge: a mirror would show the old text again
+    interpolation = enlarging if crop.scale > 1 else cv2.INTER_AREA
+    if crop.inside != crop.box:
         left, top, right, bottom = (abs(a - b) for a, b in zip(crop.inside, crop.box, strict=True))
+        # Resize the unpadded axis first, or the padding of a long banner would outgrow the picture.
+        halfway = (part.shape[1] if left or right else crop.size[0], part.shape[0] if top or bottom else crop.size[1])
+        part = cv2.resize(part, halfway, interpolation=interpolation)
+        # Repeat the edge: a mirror would show the old text again.
         part = cv2.copyMakeBorder(part, top, bottom, left, right, cv2.BORDER_REPLICATE)
-    return cv2.resize(part, crop.size, interpolation=enlarging if crop.scale > 1 else cv2.INTER_AREA)
+    return cv2.resize(part, crop.size, interpolation=interpolation)

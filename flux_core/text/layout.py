@@ -15,7 +15,7 @@ from ..options import check_number
 from .fonts import Faces, check_characters
 from .frames import frame, is_column, sides
 from .regions import Region
-from .scripts import clusters
+from .scripts import clusters, has_joined_script
 from .shapes import bounds, common, meet, rings
 from .typeset import COLUMN_PITCH, Box, Setting, set_text
 from .wrapping import wrap
@@ -84,6 +84,8 @@ def lay_out(region: Region, width: int, height: int, faces: Faces) -> Layout:
     room = _room(region, corners, to_picture, width, height)
     if not region.lines:
         return Layout((), math.inf)
+    if is_column(region) and has_joined_script(region.text):
+        raise FluxError("Arabic letters are joined and cannot be stacked. Set the direction to auto.")
     layout = _fit(region, faces, size, room, to_picture)
     if layout.em < SMALLEST_EM:
         raise FluxError(

@@ -7,6 +7,7 @@ from .. import limits
 from ..errors import FluxError
 from ..model.tokenizers import T5_LENGTH, t5_pieces
 
+TRAINED_LINES = 8
 _LEAD_IN = ", that reads "  # one of training's ten, to the letter
 _PLAIN_CAPTION = "a picture"
 _log = logging.getLogger(__name__)
@@ -19,6 +20,13 @@ def text_prompt(caption: str, lines: Sequence[str]) -> str:
     limits.PROMPT_LENGTH.check(len(caption))
     caption = " ".join(caption.split()).rstrip(" .,。，") or _PLAIN_CAPTION
     ending = f"{_LEAD_IN}{' , '.join(lines)} ." if lines else ""
+    if len(lines) > TRAINED_LINES:
+        _log.warning(
+            "One crop holds %d lines, and the model was trained on up to %d. If some come out wrong, "
+            "use several smaller regions and the crop mode auto.",
+            len(lines),
+            TRAINED_LINES,
+        )
     kept = caption
     while kept and (excess := len(t5_pieces(kept + ending).ids) - (T5_LENGTH - 1)) > 0:
         starts = [start for start, _ in t5_pieces(kept).offsets]

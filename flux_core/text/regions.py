@@ -65,6 +65,14 @@ class Region:
             holes=tuple(_outline(_points(hole)) for hole in holes),
         )
 
+    def __hash__(self) -> int:
+        return self._outline_hash
+
+    @cached_property
+    def _outline_hash(self) -> int:
+        """Kept, because regions are cache keys and a painted outline has thousands of points."""
+        return hash(self.polygon)
+
     @cached_property
     def lines(self) -> tuple[str, ...]:
         """The text as it is drawn: composed, split at line breaks, with plain spaces and no blank ends."""

@@ -33,3 +33,7 @@ def first_shaped(text: str) -> str:
     """The first character that only a shaping engine draws rightly, or ""."""
     found = _SHAPED.search(text)
     return found.group() if found else ""
+
+
+def has_joined_script(text: str) -> bool:
+    return bool(regex.search(r"\p{Arabic}", text))

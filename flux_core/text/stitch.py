@@ -43,7 +43,7 @@ def stitch(
     patches = [
         _checked(patch, crop, number) for number, (patch, crop) in enumerate(zip(painted, crops, strict=True), 1)
     ]
-    result = image.detach().to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format)
+    result = np.array(image.detach().cpu().float().numpy(), order="C")
     kept = [] if only is None else [region for index, region in enumerate(regions) if index not in only]
     for crop, patch in zip(crops, patches, strict=True):
         chosen = [regions[index] for index in crop.regions if only is None or index in only]
@@ -54,10 +54,10 @@ def stitch(
         for region in chosen:
             drift = 0 if error is None or clear is None else _drift(error, clear, region, crop)
             box = common(grown(bounds(region), feather), crop.inside)
-            under = result[0].numpy()[window(box)]
+            under = result[0][window(box)]
             new = _at_picture_scale(patch - drift, crop, box)
             _blend(under, new, _weights(under, new, region, regions, box, feather) * (1 - rasterise(kept, box)))
-    return result
+    return torch.from_numpy(result)
 
 
 def _checked(patch: Tensor, crop: Crop, number: int) -> np.ndarray:

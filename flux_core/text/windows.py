@@ -37,7 +37,8 @@ def choose_window(box: PixelBox, context: int, em: float, width: int, height: in
         fits = {size: min(size[0] / needed_width, size[1] / needed_height) for size in sizes}
         if max(fits.values()) >= wanted:
             break
-    least = min(wanted, max(fits.values()))
+    # Where no size is sharp enough, a tenth of the sharpness is worth giving up to avoid padding.
+    least = wanted if max(fits.values()) >= wanted else 0.9 * max(fits.values())
     options: list[tuple[float, float, int, tuple[int, int], float]] = []
     for size in (size for size in sizes if fits[size] >= least):
         # Stay at the picture's own scale if possible, but enlarge a small picture sooner than pad it.
