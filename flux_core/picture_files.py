@@ -1,6 +1,7 @@
 """Read picture files upright, and write them back with their colour profile, dpi, EXIF, alpha and depth."""
 
 import io
+import logging
 import os
 import secrets
 import struct
@@ -34,6 +35,7 @@ FORMATS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 _READABLE = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
 _DEEP_WRITERS = {"PNG": deep_png, "TIFF": deep_tiff}
+_log = logging.getLogger(__name__)
 _TAG = ExifTags.Base
 # The other tags describe how the old file stored its pixels, or hold a thumbnail with the old text.
 _KEPT_TAGS = (_TAG.ImageDescription, _TAG.Make, _TAG.Model, _TAG.Software, _TAG.DateTime, _TAG.Artist, _TAG.Copyright)
@@ -64,7 +66,7 @@ def _opened(path: str | Path) -> Iterator[ImageFile.ImageFile]:
         raise FluxError(f"There is no picture at {path}. Check the path.") from error
     except Image.DecompressionBombError as error:
         raise FluxError(f"{path} has too many pixels. {limits.PICTURE_PIXELS.cure}") from error
-    except (OSError, ValueError, SyntaxError, EOFError, ImageCms.PyCMSError) as error:
+    except (OSError, ValueError, SyntaxError, IndexError, EOFError, ImageCms.PyCMSError) as error:
         raise FluxError(f"Cannot read {path} as a picture ({error}). Save it again as PNG or JPEG.") from error
 
 
@@ -119,20 +121,15 @@ def read_picture(path: str | Path) -> PictureFile:
 
 def _kept_exif(image: ImageFile.ImageFile) -> bytes | None:
     old, new = Image.Image.getexif(image), Image.Exif()
-    new.update({tag: old[tag] for tag in _KEPT_TAGS if tag in old})
-    for directory in (_TAG.ExifOffset, _TAG.GPSInfo):
-        # A maker note and the interoperability directory hold offsets into the old file.
-        stale = (_TAG.MakerNote, _TAG.ExifInteroperabilityOffset)
-        if entries := {tag: value for tag, value in old.get_ifd(directory).items() if tag not in stale}:
-            new[directory] = entries
+    stale = (_TAG.MakerNote, _TAG.ExifInteroperabilityOffset)  # they hold offsets into the old file
     try:
+        new.update({tag: old[tag] for tag in _KEPT_TAGS if tag in old})
+        for directory in (_TAG.ExifOffset, _TAG.GPSInfo):
+            if entries := {tag: value for tag, value in old.get_ifd(directory).items() if tag not in stale}:
+                new[directory] = entries
         return new.tobytes() if len(new) else None
-    except (
-        TypeError,
-        AttributeError,
-        ValueError,
-        struct.error,
-    ):  # cameras store tags with types that Pillow cannot write
+    except (TypeError, AttributeError, ValueError, IndexError, struct.error) as error:
+        _log.warning("The EXIF data of %s is damaged (%s) and is left out.", image.filename, error)
         return None
 
 

@@ -67,7 +67,8 @@ def test_random_edits_land_on_their_regions_and_nowhere_else():
         result = edit(image, regions, paint_glyphs, feather=feather)
         distance = distance_to(painted(width, height, *polygons))
         assert not changed(result, image)[distance > feather + 1].any(), case
-        got, wanted = (result[0].numpy().min(-1) > 0.35) & (distance == 0), ink(width, height, *regions)
+        inside = cv2.erode((distance == 0).astype(np.uint8), np.ones((3, 3))) > 0  # OpenCV's clipping moves edges
+        got, wanted = (result[0].numpy().min(-1) > 0.35) & inside, ink(width, height, *regions)
         for a, b in ((got, wanted), (wanted, got)):
             assert (distance_to(a * np.uint8(255))[b] <= 1.5).mean() > 0.99, case
         assert torch.equal(image, noise(width, height, case))
