@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from .errors import FluxError
 
 if TYPE_CHECKING:
-    from .model.text_encoders import Prompt
+    from .model.prompt import Prompt
     from .pipeline import Pipeline
     from .text.find import find_text
     from .text.glyphs import draw_glyphs
@@ -17,7 +17,7 @@ __all__ = ["FluxError", "Pipeline", "Prompt", "Region", "draw_glyphs", "find_tex
 
 _HOMES = {
     "Pipeline": ".pipeline",
-    "Prompt": ".model.text_encoders",
+    "Prompt": ".model.prompt",
     "Region": ".text.regions",
     "draw_glyphs": ".text.glyphs",
     "find_text": ".text.find",

@@ -9,3 +9,11 @@ _ROOT = _PACKAGE if (_PACKAGE / "demo").is_dir() else _PACKAGE.parent
 FONTS = _ROOT / "fonts"
 DEMO = _ROOT / "demo"
 TOKENIZERS = _PACKAGE / "tokenizers"
+
+DEMO_FILES = {
+    "transformer": DEMO / "fill.safetensors",
+    "vae": DEMO / "ae.safetensors",
+    "t5": DEMO / "t5.safetensors",
+    "clip": DEMO / "clip.safetensors",
+    "adapter": DEMO / "adapter.safetensors",
+}

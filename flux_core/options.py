@@ -18,6 +18,7 @@ WEIGHT_DTYPES = ("default", "fp8_e4m3fn", "fp8_e4m3fn_fast", "fp8_e5m2")
 DEFAULT_STEPS = 28
 SCHNELL_STEPS = 4
 DEFAULT_GUIDANCE = 3.5
+FILL_STEPS = 50
 FILL_GUIDANCE = 30.0
 MAX_SEED = 2**64 - 1
 

@@ -73,3 +73,12 @@ def side_by_side(before: Tensor, after: Tensor) -> Tensor:
 def as_batch(pictures: list[Tensor]) -> Tensor:
     """Pictures [1, H, W, 3] of one size as a batch. A single one is not copied."""
     return pictures[0] if len(pictures) == 1 else torch.cat(pictures)
+
+
+def white_on_black(glyph: Tensor, mask: Tensor) -> Tensor:
+    """Invert the glyph images [B, h, w, 3] whose ground is light, judged outside the mask [B, H, W]."""
+    outside = torch.nn.functional.interpolate(mask.amax(0)[None, None].float(), glyph.shape[1:3])[0, 0] < 0.5
+    light = glyph.mean(-1) > 0.5
+    ground = light[:, outside.to(light.device)] if outside.float().mean() > 0.05 else light.flatten(1)
+    inverted = ground.float().mean(1) > 0.5
+    return torch.where(inverted[:, None, None, None], 1 - glyph, glyph) if inverted.any() else glyph

@@ -50,15 +50,6 @@ def glyph_overlay(
     return overlay
 
 
-def white_on_black(glyph: Tensor, mask: Tensor) -> Tensor:
-    """Invert the glyph images [B, h, w, 3] whose ground is light, judged outside the mask [B, H, W]."""
-    outside = torch.nn.functional.interpolate(mask.amax(0)[None, None].float(), glyph.shape[1:3])[0, 0] < 0.5
-    light = glyph.mean(-1) > 0.5
-    ground = light[:, outside.to(light.device)] if outside.float().mean() > 0.05 else light.flatten(1)
-    inverted = ground.float().mean(1) > 0.5
-    return torch.where(inverted[:, None, None, None], 1 - glyph, glyph) if inverted.any() else glyph
-
-
 def scaling(x: float, y: float, left: float = 0, top: float = 0) -> np.ndarray:
     """The 3x3 map between pixel centres when a picture is cut at (left, top) and resized by (x, y)."""
     return np.array([[x, 0, (0.5 - left) * x - 0.5], [0, y, (0.5 - top) * y - 0.5], [0, 0, 1]])

@@ -1,0 +1,174 @@
+"""The backend of the library and the command line: flux_core's own modules, loaded from files."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from .errors import FluxError
+from .model import autoencoder, parts, placement
+from .model.adapter import Adapter, read_adapter
+from .model.attention import Kernels
+from .model.bands import convolve_in_bands
+from .model.linear import install, stored_linears
+from .model.loras import apply_loras
+from .model.prompt import Prompt, PromptEncoder
+from .model.text_encoders import ClipEncoder, T5Encoder, check_clip, check_t5
+from .model.transformer import build_transformer, check_transformer, runs_before_steps
+from .options import WEIGHT_DTYPES, check_choice, check_number
+from .sampling.denoiser import key_cache_bytes
+from .sampling.run import Run, sample
+from .sampling.tokens import CELL
+
+PathLike = str | Path
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    transformer: PathLike
+    vae: PathLike
+    t5: PathLike | None = None
+    clip: PathLike | None = None
+    adapter: PathLike | None = None
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: str | torch.device | None = None
+    dtype: str | torch.dtype | None = None
+    weight_dtype: str = "default"
+    memory_gib: float | None = None
+    compile: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("weight_dtype", self.weight_dtype, WEIGHT_DTYPES)
+        if self.memory_gib is not None:
+            check_number("memory_gib", self.memory_gib, 0)
+
+
+class LocalBackend:
+    def __init__(self, files: ModelFiles, runtime: Runtime) -> None:
+        """Check every file, then build the models around their mapped weights."""
+        self.device = placement.pick_device(runtime.device)
+        self.dtype = placement.pick_dtype(runtime.dtype, self.device)
+        self._files, self._runtime = files, runtime
+        self._loras: list[tuple[PathLike, float]] = []
+        self._t5_layers: list[nn.Module] = []
+        self._resident = 0
+
+        self.config, weights = check_transformer(parts.read_part(files.transformer, parts.TRANSFORMER))
+        self._vae_config, vae_weights = autoencoder.check_vae(parts.read_part(files.vae, parts.VAE))
+        self._t5 = check_t5(parts.read_part(files.t5, parts.T5)) if files.t5 else None
+        self._clip = check_clip(parts.read_part(files.clip, parts.CLIP)) if files.clip else None
+        if self._t5 and self._clip:
+            self.config.check_prompt(self._t5[0]["d_model"], self._clip[0]["hidden_size"])
+        self.adapter: Adapter | None = None
+        if files.adapter:
+            self.adapter, adapter_weights = read_adapter(Path(files.adapter))
+            self.adapter.check_fits(self.config)
+            install(self.adapter, adapter_weights, self.device, self.dtype)
+
+        with torch.device("meta"):
+            self.transformer, self.vae = build_transformer(self.config), autoencoder.build_vae(self._vae_config)
+        install(self.transformer, weights, self.device, self.dtype)
+        self._vae_dtype = torch.float32 if self.dtype == torch.float16 else self.dtype  # the VAE overflows fp16
+        install(self.vae, vae_weights, self.device, self._vae_dtype)
+        if runtime.weight_dtype != "default":
+            self._quantise(runtime.weight_dtype)
+        self._capacity = placement.capacity(self.device, runtime.memory_gib)
+        if self._capacity is not None:
+            self._capacity -= sum(parameter.nbytes for parameter in self.vae.parameters())
+
+    def _quantise(self, weight_dtype: str) -> None:
+        placement.check_fp8_products(weight_dtype, self.device, self.dtype)
+        for name, layer in stored_linears(self.transformer).items():
+            # The rest are few or stay off the GPU, and are the most sensitive.
+            if "_blocks." in name and not runs_before_steps(name):
+                layer.quantise(weight_dtype)
+
+    def set_loras(self, loras: Iterable[tuple[PathLike, float]]) -> None:
+        loras = list(loras)
+        apply_loras(self.transformer, loras, self.device, self.dtype)
+        self._loras = loras
+
+    @property
+    def fingerprint(self) -> str:
+        paths = [*vars(self._files).values(), *(path for path, _ in self._loras)]
+        settings = (self.dtype, self._runtime.weight_dtype, [strength for _, strength in self._loras])
+        digest = hashlib.sha256(repr(settings).encode())
+        for path in map(Path, filter(None, paths)):
+            for file in sorted(path.rglob("*.safetensors")) if path.is_dir() else [path]:
+                digest.update(sample_of_file(file))
+        return digest.hexdigest()
+
+    @cached_property
+    def _prompts(self) -> PromptEncoder:
+        if self._t5 is None or self._clip is None:
+            raise FluxError("A text prompt needs both text encoders. Give the t5 and clip files when loading.")
+        t5 = T5Encoder(*self._t5, self.device)
+        self._t5_layers = [t5.module]
+        return PromptEncoder(t5, ClipEncoder(*self._clip))
+
+    def encode_prompt(self, text: str, t5_length: int) -> Prompt:
+        with self._memory_errors():
+            return self._prompts(text, t5_length)
+
+    def encode(self, pixels: Tensor) -> Tensor:
+        return self._run_vae(autoencoder.encode, pixels.movedim(-1, 1) * 2 - 1, pixels.shape[1] * pixels.shape[2])
+
+    def decode(self, latent: Tensor) -> Tensor:
+        pixels = self._run_vae(autoencoder.decode, latent, latent.shape[2] * latent.shape[3] * CELL**2)
+        return (pixels.movedim(1, -1) / 2 + 0.5).clamp_(0, 1).contiguous()
+
+    def _run_vae(self, half: Callable[..., Tensor], batch: Tensor, pixels: int) -> Tensor:
+        # At its widest the decoder holds about five full-size activations of the second level's width.
+        needed = 5 * pixels * self._vae_config.widths[1] * self._vae_dtype.itemsize
+        fits = self._capacity is None or needed <= self._capacity - self._resident
+        device, convolve = (self.device, autoencoder.convolve_whole) if fits else ("cpu", convolve_in_bands)
+        layout = torch.channels_last if self.device.type == "cpu" else torch.contiguous_format
+        with self._memory_errors():
+            inputs = (one.to(device, self._vae_dtype).contiguous(memory_format=layout) for one in batch.split(1))
+            return torch.cat([half(self.vae, one, convolve).float().cpu() for one in inputs])
+
+    def sample(self, prompt: Prompt, guidance: float, run: Run, on_step: Callable[[int], None]) -> Tensor:
+        kernels = Kernels(compiled=self._runtime.compile)
+        like = torch.empty(len(run.noise), device=self.device, dtype=self.dtype)
+        with self._memory_errors():
+            self._make_room(run, prompt.t5.shape[1])
+            return sample(
+                self.transformer, prompt, guidance if self.config.guided else None, run, like, kernels, on_step
+            )
+
+    def _make_room(self, run: Run, text_rows: int) -> None:
+        if self._capacity is None:
+            return
+        rows, width = run.rows(text_rows), self.config.width
+        # A single block's activations come to about 18 widths a row; a rebuilt weight is up to 7 widths squared, twice.
+        working = (18 * rows * width + 14 * width**2) * self.dtype.itemsize
+        working += key_cache_bytes(self.config, rows, self.dtype) if run.keeps_keys else 0
+        stepping = [self.transformer, *([self.adapter] if self.adapter else [])]
+        layers = placement.by_priority(stepping, self._t5_layers)
+        self._resident = placement.place(layers, self.device, self.dtype, self._capacity - working)
+
+    @contextmanager
+    def _memory_errors(self) -> Iterator[None]:
+        try:
+            with torch.no_grad():
+                yield
+        except torch.cuda.OutOfMemoryError as error:
+            raise FluxError(
+                "The GPU ran out of memory. Close other programs that use it, or set a lower memory limit "
+                "(memory_gib, or --memory) so that more weights are offloaded."
+            ) from error
+
+
+def sample_of_file(path: Path, pieces: int = 64) -> bytes:
+    """Enough of a file to tell it from another model's, without reading gigabytes."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        return b"".join(b"%d" % file.seek(size * i // pieces) + file.read(4096) for i in range(pieces))

@@ -1,0 +1,131 @@
+"""Tensors as their file stores them, and the check that a set of them is whole."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import FluxError
+
+FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+Shapes = Mapping[str, tuple[int, ...]]
+
+
+def holds_fp8(device: torch.device) -> bool:
+    return device.type in ("cuda", "cpu")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One tensor, usually mapped from its file: plain, fp8 times a scale, or packed in GGUF blocks."""
+
+    data: Tensor
+    shape: tuple[int, ...]
+    scale: Tensor | None = None  # float32; one value, or a column with one for each row
+    unpack: Callable[[Tensor], Tensor] | None = None
+
+    @classmethod
+    def plain(cls, tensor: Tensor) -> "Stored":
+        return cls(tensor, tuple(tensor.shape))
+
+    def to(self, device: torch.device, dtype: torch.dtype) -> "Stored":
+        """The same values on `device`: still quantised where that device can hold them, else as `dtype`."""
+        data = self.data
+        if data.dtype == torch.float64 or (data.dtype in FP8 and not holds_fp8(device)):
+            data = data.to(dtype)
+        data = data.to(device)
+        if self.unpack is None and data.dtype not in FP8:
+            data = data.to(dtype)
+        return Stored(data, self.shape, None if self.scale is None else self.scale.to(device), self.unpack)
+
+    def dense(self, device: torch.device, dtype: torch.dtype) -> Tensor:
+        here = self.to(device, dtype)
+        values = (here.data if here.unpack is None else here.unpack(here.data).reshape(self.shape)).to(dtype)
+        if here.scale is None:
+            return values
+        return torch.mul(values, here.scale, out=torch.empty_like(values))
+
+    def rows(self, index: Tensor) -> "Stored":
+        scale = self.scale[index] if self.scale is not None and self.scale.ndim else self.scale
+        data = self.data.view(torch.uint8).view(self.shape[0], -1)[index].view(self.data.dtype)
+        shape = (len(index), *self.shape[1:])
+        return Stored(data if self.unpack else data.reshape(shape), shape, scale, self.unpack)
+
+
+def stack_rows(parts: list[Stored]) -> Stored:
+    """Join matrices along their output rows, keeping fp8 where all parts have the same kind."""
+    if len(parts) == 1:
+        return parts[0]
+    if any(part.unpack or part.data.dtype != parts[0].data.dtype for part in parts):
+        return Stored.plain(torch.cat([part.dense(torch.device("cpu"), torch.float32) for part in parts]))
+    joined = Stored.plain(torch.cat([part.data for part in parts]))
+    if all(part.scale is None for part in parts):
+        return joined
+    columns = [torch.ones(part.shape[0], 1) * (1 if part.scale is None else part.scale) for part in parts]
+    return replace(joined, scale=torch.cat(columns))
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The tensors of one model, by name. `source` names the file in messages."""
+
+    source: str
+    tensors: dict[str, Stored]
+
+    def has(self, prefix: str) -> bool:
+        return any(name.startswith(prefix) for name in self.tensors)
+
+    def get(self, name: str) -> Stored:
+        if name not in self.tensors:
+            raise self._incomplete([name])
+        return self.tensors[name]
+
+    def size(self, name: str, axis: int) -> int:
+        shape = self.get(name).shape
+        if axis >= len(shape) or not shape[axis]:
+            raise FluxError(f"{self.source}: {name} has the impossible shape {list(shape)}. Download the file again.")
+        return shape[axis]
+
+    def count(self, prefix: str) -> int:
+        """How many numbered layers there are under `prefix`, gaps included."""
+        found = (re.match(rf"{re.escape(prefix)}(\d{{1,3}})\.", name) for name in self.tensors)
+        return max((int(match[1]) + 1 for match in found if match), default=0)
+
+    def under(self, prefix: str) -> "Weights":
+        return Weights(
+            self.source, {k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)}
+        )
+
+    def renamed(self, rename: Callable[[str], str]) -> "Weights":
+        return Weights(self.source, {rename(name): tensor for name, tensor in self.tensors.items()})
+
+    def exactly(self, shapes: Shapes, spare: tuple[str, ...] = ()) -> "Weights":
+        """Just the tensors in `shapes`. Any other must start with one of `spare`."""
+        if missing := [name for name in shapes if name not in self.tensors]:
+            raise self._incomplete(missing)
+        if unknown := [name for name in self.tensors if name not in shapes and not name.startswith(spare)]:
+            raise FluxError(
+                f"{self.source} holds tensors that FLUX.1 does not have: {name_some(unknown)}. "
+                "It is another model or an unknown quantisation. Use a FLUX.1 file in bf16, fp16, fp8 or GGUF."
+            )
+        for name, shape in shapes.items():
+            if self.tensors[name].shape != shape:
+                raise FluxError(
+                    f"{self.source}: {name} has shape {list(self.tensors[name].shape)}, where the rest of the file "
+                    f"needs {list(shape)}. The file is damaged or badly merged: download it again."
+                )
+        return Weights(self.source, {name: self.tensors[name] for name in shapes})
+
+    def _incomplete(self, missing: list[str]) -> FluxError:
+        return FluxError(f"{self.source} is missing the tensor {name_some(missing)}. Download the whole file again.")
+
+
+def shapes_of(module: nn.Module) -> Shapes:
+    return {name: tuple(parameter.shape) for name, parameter in module.named_parameters()}
+
+
+def name_some(names: Iterable[str]) -> str:
+    listed = sorted(names)
+    return ", ".join(listed[:3]) + (f" and {len(listed) - 3} more" if len(listed) > 3 else "")
