@@ -1,4 +1,4 @@
-"""Time the work around the model: python benchmarks/around_model.py [--large]
+"""Time the work around the model: python -m benchmarks.around_model [--large]
 
 Prints a Markdown table. --large adds a 120 MP picture, which needs about 4 GB of memory.
 """

@@ -66,7 +66,7 @@ class Region:
         )
 
     def __hash__(self) -> int:
-        return self._outline_hash
+        return hash((self.text, self._outline_hash))
 
     @cached_property
     def _outline_hash(self) -> int:

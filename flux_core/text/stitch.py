@@ -115,8 +115,18 @@ def _weights(
     contrast = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((2 * feather + 1,) * 2, np.uint8))[band]
     change = np.abs(new[band] - under[band]).max(axis=-1, initial=0)
     harm = (2 * contrast / _DETAIL - 1).clip(0, 1) * (2 * change / _DAMAGE - 1).clip(0, 1)
-    weights[band] = fade * (1 - harm)
+    weights[band] = np.where(_overhang(harm > 0, band, distance, feather), 1, fade * (1 - harm))
     return weights
+
+
+def _overhang(marked: np.ndarray, band: tuple[np.ndarray, ...], distance: np.ndarray, feather: int) -> np.ndarray:
+    """The marks in the band that touch the region and soon end: tips of the old text, left out of a tight mask."""
+    if not marked.any():
+        return marked
+    marks = np.zeros(distance.shape, np.uint8)
+    marks[band] = marked
+    labels, depth = cv2.connectedComponents(marks)[1][band], distance[band]
+    return marked & np.isin(labels, labels[depth < 1.5]) & ~np.isin(labels, labels[depth > feather / 2])
 
 
 def _blend(under: np.ndarray, new: np.ndarray, weights: np.ndarray) -> None:

@@ -83,16 +83,18 @@ def test_the_unmasked_part_of_a_price_is_kept_as_context():
     assert ink_box(cut.mask[0].numpy()) == (x, y, 110, 100) and cut.mask.unique().tolist() == [0, 1]
 
 
-def test_a_neighbour_that_the_model_smears_survives():
-    image = torch.full((1, 512, 512, 3), 0.9)
-    image[:, 210:250, 190:199] = 0.1
+def test_a_smeared_neighbour_survives_and_the_tips_of_the_old_text_do_not():
+    wanted = torch.full((1, 512, 512, 3), 0.9)
+    wanted[:, 210:250, 190:200] = 0.1
+    image = wanted.clone()
+    image[:, 197:263, 240:250] = 0.1
 
     def smear(cut):
         result = cut.image.clone()
         result[:, 193:267, 193:307] = 0.9
         return result
 
-    assert torch.equal(edit(image, [Region("", box(200, 200, 100, 60))], smear), image)
+    assert torch.equal(edit(image, [Region("", box(200, 200, 100, 60))], smear), wanted)
 
 
 def test_opposite_corners_give_two_crops_and_one_result():

@@ -11,9 +11,10 @@ from text_shapes import bands, box, ink, ink_box, painted, tilted
 from flux_core.bundled import FONTS
 from flux_core.errors import FluxError
 from flux_core.picture_files import read_mask, read_picture
+from flux_core.pictures import white_on_black
 from flux_core.text import bidi, fonts
 from flux_core.text.crops import plan_crops
-from flux_core.text.glyphs import draw_glyphs, glyph_overlay, white_on_black
+from flux_core.text.glyphs import draw_glyphs, glyph_overlay
 from flux_core.text.layout import lay_out
 from flux_core.text.masks import regions_from_mask
 from flux_core.text.preview import numbered_preview
