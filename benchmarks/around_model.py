@@ -44,6 +44,11 @@ def edit(image: torch.Tensor, regions: list[Region]) -> torch.Tensor:
     return stitch(image, regions, crops, [cut_crop(image, crop, regions, "a shop").image for crop in crops])
 
 
+def check_table() -> None:
+    for _ in range(1000):
+        check_regions(800, 600, grid(1, 1, 800, 600))
+
+
 def report(name: str, work: Callable[[], object], runs: int = 5) -> None:
     seconds = []
     for _ in range(runs + 1):
@@ -88,7 +93,7 @@ def main() -> None:
     if large:
         photo_rows(120)
     report("Overlay of 50 regions, 12 MP", lambda: glyph_overlay(4000, 3000, grid(10, 5, 4000, 3000), None, 1024))
-    report("Checking 1,000 table rows", lambda: [check_regions(800, 600, grid(1, 1, 800, 600)) for _ in range(1000)], 1)
+    report("Checking 1,000 table rows", check_table, 1)
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ def lines() -> Scene:
 def brush() -> Scene:
     places = [box(200, 130, 270, 70), box(530, 126, 230, 70), box(360, 370, 480, 80, 8)]
     old = [Region(text, place, spacing="off") for text, place in zip(["Tea", "茶", "Sold out"], places, strict=True)]
-    mask = np.zeros((540, 720), np.uint8)
+    mask: np.ndarray = np.zeros((540, 720), np.uint8)
     for start, stop, thickness in [
         ((95, 130), (305, 130), 72),
         ((445, 126), (615, 126), 72),
@@ -94,7 +94,7 @@ def brush() -> Scene:
     mask = cv2.GaussianBlur(mask, (0, 0), 6)
     mask[[30, 250, 500], [40, 600, 90]] = 255
     damaged = cv2.imdecode(cv2.imencode(".jpg", mask, [cv2.IMWRITE_JPEG_QUALITY, 30])[1], cv2.IMREAD_GRAYSCALE)
-    regions = regions_from_mask(damaged, ["Coffee", "咖啡", "今日特价 ¥18"])
+    regions = regions_from_mask(np.asarray(damaged), ["Coffee", "咖啡", "今日特价 ¥18"])
     return Scene(wall(720, 540, GREEN, CREAM, old), regions, "boards with yellow text")
 
 
