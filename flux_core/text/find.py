@@ -10,8 +10,8 @@ from torch import Tensor
 from .. import limits
 from ..errors import FluxError
 from ..pictures import check_picture
-from .ocr_lines import Line, read_lines
-from .ocr_models import Array, require_ocr
+from .ocr_lines import Line, joined_across, joined_down, read_lines
+from .ocr_models import Array, detect, require_ocr
 from .ocr_outlines import region_around
 from .reading_order import reading_order
 from .regions import Region
@@ -101,9 +101,13 @@ def _looks(pixels: Array) -> Iterator[list[Line]]:
     """The picture's lines as usually read, then in the ways that help with spread, huge and tiny text."""
     short, long = sorted(pixels.shape[:2])
     usual = min(max(1.0, SHORT_SIDE / short), LONG_SIDES[0] / long)
-    yield read_lines(pixels, usual)
-    for scale in (usual, usual / 2, min(usual * 2, LONG_SIDES[1] / long)):
-        yield read_lines(pixels, scale, join=True)
+    rectangles = detect(pixels, usual)
+    yield read_lines(pixels, rectangles)
+    for join in (joined_across, joined_down):
+        if len(joined := join(rectangles)) < len(rectangles):
+            yield read_lines(pixels, joined)
+    for scale in (usual / 2, min(usual * 2, LONG_SIDES[1] / long)):
+        yield read_lines(pixels, joined_across(detect(pixels, scale)))
 
 
 def _not_found(missing: Sequence[str], lines: Sequence[Line]) -> FluxError:

@@ -46,7 +46,7 @@ def _cut_out(image: torch.Tensor, region: Region) -> Patch:
 def _line_counts(patch: Patch, lines: list[str]) -> list[int]:
     """How many lines the text may have been set in, likeliest first."""
     ink = patch.trimmed().ink
-    heights = np.diff(runs(ink.any(axis=1)))[:, 0]
+    heights = np.diff(runs(ink.max(axis=1)))[:, 0]
     seen = int((heights > heights.max(initial=0) / 2).sum())  # dots and accents make thin bands of their own
     ems = sum(1 if unicodedata.east_asian_width(c) in "WF" else 0.55 for c in "".join(lines))
     filling = round((ems * len(ink) / ink.shape[1] / 1.2) ** 0.5)

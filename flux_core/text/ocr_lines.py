@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from .frames import level_frame, sides, tilt
-from .ocr_models import Array, Character, detect, recognise
+from .ocr_models import Array, Character, recognise
 from .patches import Patch, in_a_row, runs, straighten, to_picture
 from .scripts import has_square_script
 
@@ -82,7 +82,7 @@ def _read_across(pixels: Array, corners: Array) -> Line:
 def _read_stacked(pixels: Array, downwards: Line) -> Line:
     """Latin letters and digits one below another, which the recogniser only reads once they are laid in a row."""
     patch = Patch.of(straighten(pixels, downwards.corners, LINE_PIXELS))
-    cells = runs(downwards.ink.any(axis=0))
+    cells = runs(downwards.ink.max(axis=0))
     characters = []
     if len(cells) > 1:
         row = in_a_row([patch.part(columns=slice(start, stop)).turned(-1) for start, stop in cells])
@@ -131,7 +131,8 @@ def _are_in_a_row(a: Array, b: Array) -> bool:
     return alike and abs(y * cos - x * sin) < 0.3 * a_height and gap < 1.5 * a_height
 
 
-def _joined(rectangles: list[Array]) -> list[Array]:
+def joined_across(rectangles: list[Array]) -> list[Array]:
+    """One rectangle for the pieces that stand in a row."""
     row_of = np.arange(len(rectangles))
     for (i, a), (j, b) in combinations(enumerate(rectangles), 2):
         near = np.abs(a.mean(axis=0) - b.mean(axis=0)).max() < 2 * (np.ptp(a, axis=0) + np.ptp(b, axis=0)).max()
@@ -141,6 +142,10 @@ def _joined(rectangles: list[Array]) -> list[Array]:
     return [cv2.boxPoints(cv2.minAreaRect(points)) for points in rows]
 
 
+def joined_down(rectangles: list[Array]) -> list[Array]:
+    return [column[:, ::-1] for column in joined_across([rectangle[:, ::-1] for rectangle in rectangles])]
+
+
 def _is_stroke_of(line: Line, other: Line) -> bool:
     """The detector now and then marks one stroke of a huge character as a line of its own."""
     if len(line.text) > 1 or len(other.text) <= len(line.text):
@@ -148,8 +153,7 @@ def _is_stroke_of(line: Line, other: Line) -> bool:
     return cv2.pointPolygonTest(other.place(*other.bounds).astype(np.float32), line.corners.mean(axis=0), False) > 0
 
 
-def read_lines(pixels: Array, scale: float, join: bool = False) -> list[Line]:
-    """The lines of an RGB picture in 0..1. With `join`, pieces that stand in a row are read as one line."""
-    rectangles = detect(pixels, scale)
-    lines = [_read(pixels, rectangle) for rectangle in (_joined(rectangles) if join else rectangles)]
+def read_lines(pixels: Array, rectangles: list[Array]) -> list[Line]:
+    """What the detector's rectangles hold, in an RGB picture in 0..1."""
+    lines = [_read(pixels, rectangle) for rectangle in rectangles]
     return [line for line in lines if not any(_is_stroke_of(line, other) for other in lines)]

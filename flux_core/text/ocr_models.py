@@ -7,6 +7,7 @@ character probabilities. A bare session does none of that, and may be run from s
 import importlib.util
 import os
 import threading
+import unicodedata
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -89,8 +90,9 @@ def _run(name: str, pixels: Array, least_width: int = 0) -> Array:
 
 @cache
 def alphabet() -> tuple[str, ...]:
-    """The recogniser's classes. The first is CTC's blank."""
-    return ("", *_session(RECOGNISER).get_modelmeta().custom_metadata_map["character"].split("\n"), " ")
+    """The recogniser's classes. The first is CTC's blank. Wide letters and digits are only spread ones, as a rule."""
+    listed = _session(RECOGNISER).get_modelmeta().custom_metadata_map["character"].split("\n")
+    return ("", *(unicodedata.normalize("NFKC", c) if "０" <= c <= "ｚ" and c.isalnum() else c for c in listed), " ")
 
 
 def recognise(line: Array) -> tuple[list[Character], Array]:

@@ -116,7 +116,7 @@ class Patch:
         """Without the wide gaps of spread letters."""
         whole = self.trimmed()
         reach = np.ones((1, 1 + len(whole.ink) // 4), np.uint8)
-        keep = cv2.dilate(whole.ink.any(axis=0)[None].astype(np.uint8), reach)[0] > 0
+        keep = cv2.dilate(whole.ink.max(axis=0, keepdims=True).astype(np.uint8), reach)[0] > 0
         return Patch(whole.pixels[:, keep], whole.strength[:, keep], self.paper) if keep.any() else whole
 
     def on_paper(self, above: int, below: int, beside: int) -> Array:

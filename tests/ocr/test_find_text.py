@@ -1,0 +1,139 @@
+import random
+
+import numpy as np
+import pytest
+
+from benchmarks.ocr_accuracy import judge_regions
+from benchmarks.ocr_scenes import backdrop, inked, letter, random_poster
+from flux_core import FluxError
+from flux_core.text.find import find_text, parse_pairs
+from flux_core.text.frames import frame, is_column, tilt
+from flux_core.text.regions import dump_regions, parse_regions
+from flux_core.text.shapes import rasterise
+
+
+def scene(lines, **settings):
+    """The picture, and the ink of each piece of text."""
+    layers = letter(lines, **settings)
+    image = inked(*backdrop(np.random.default_rng(2), 512, 384), np.max(layers, axis=0))
+    return image, [layer > 0.5 for layer in layers]
+
+
+def covered(regions, inks):
+    mask = rasterise(regions, (0, 0, 512, 384)) > 0
+    return [round(float(mask[ink].mean()), 2) for ink in inks]
+
+
+@pytest.mark.parametrize("seed", range(2000, 2010))
+def test_regions_cover_the_old_text_and_spare_the_rest(seed):
+    poster = random_poster(seed)
+    regions = find_text(poster.image, [(poster.old, poster.new)])
+    assert all(judge_regions(poster, regions).values())
+    assert regions[0].text == poster.new
+
+
+def test_every_occurrence_is_found_whatever_its_case_width_and_spacing():
+    image, inks = scene([["Big ", "SALE NOW", " on"], ["Sale now"], ["全场", "¥199", "起"]])
+    regions = find_text(image, [("salenow", "Open"), ("￥ １９９", "¥149")])
+    assert [region.text for region in regions] == ["Open", "Open", "¥149"]
+    assert covered(regions, inks) == [0, 1, 0, 1, 0, 1, 0]
+
+
+def test_a_number_is_never_cut():
+    image, inks = scene([["¥1999"], ["¥199"], ["¥199.50"], ["1,199"]])
+    assert covered(find_text(image, [("¥199", "¥149")]), inks) == [0, 1, 0, 0]
+    with pytest.raises(FluxError, match="inside a longer number"):
+        find_text(image, [("99", "49")])
+
+
+def test_a_whole_word_wins_and_the_longer_pair_picks_first():
+    image, inks = scene([["WHOLESALE"], ["SALE"], ["BIG SALE"]])
+    regions = find_text(image, [("sale", "a"), ("big sale", "b")])
+    assert [region.text for region in regions] == ["a", "b"]
+    assert covered(regions, inks) == [0, 1, 1]
+
+
+@pytest.mark.parametrize("degrees", [25, -60, 90, -90])
+def test_new_text_runs_the_way_of_the_old(degrees):
+    image, inks = scene([["Fresh ", "Coffee"]], degrees=degrees)
+    (region,) = find_text(image, [("coffee", "Tea")])
+    assert covered([region], inks) == [0, 1]
+    assert not is_column(region)
+    assert np.degrees(tilt(frame(region))) == pytest.approx(-degrees, abs=3)
+
+
+@pytest.mark.parametrize(("pieces", "new"), [(["山间", "茶园", "新品"], "花店"), (["H", "OTE", "L"], "ABC")])
+def test_part_of_a_column_stays_a_column(pieces, new):
+    image, inks = scene([pieces], column=True)
+    (region,) = find_text(image, [(pieces[1], new)])
+    assert covered([region], inks) == [0, 1, 0]
+    assert is_column(region)
+
+
+def test_characters_far_apart_are_found_as_one_text():
+    image, inks = scene([["城市书店"]], spread=2.0)
+    assert covered(find_text(image, [("城市书店", "山间茶园")]), inks) == [1]
+
+
+def test_without_pairs_every_line_comes_back_ready_for_the_editor():
+    image, _ = scene([["Summer Market"], ["欢迎光临"], ["Only $19.99"]])
+    regions = find_text(image)
+    assert [region.text for region in regions] == ["Summer Market", "欢迎光临", "Only $19.99"]
+    assert parse_regions(dump_regions(regions)) == regions
+    assert find_text(image * 0) == []
+
+
+def test_text_that_is_not_there_is_an_error_that_lists_what_was_read():
+    image, _ = scene([["Summer Market"], ["欢迎光临"]])
+    with pytest.raises(FluxError, match=r"Cannot find 'Winter'.*'Summer Market', '欢迎光临'"):
+        find_text(image, [("Summer", "Spring"), ("Winter", "Autumn")])
+    with pytest.raises(FluxError, match="one picture at a time"):
+        find_text(image.repeat(2, 1, 1, 1))
+
+
+def test_pairs_are_read_as_people_type_them():
+    assert parse_pairs("¥199 => ¥149\r\n\n旧＝＞新\ngone=>\n¥199=>¥149") == [
+        ("¥199", "¥149"),
+        ("旧", "新"),
+        ("gone", ""),
+    ]
+    assert parse_pairs(["a=>two\nlines"]) == [("a", "two\nlines")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("a->b", "exactly one =>"), ("a=>b=>c", "exactly one =>"), (" =>b", "Nothing to find"), ("a=>b\nA=>c", "both")],
+)
+def test_bad_pairs_are_refused(text, cause):
+    with pytest.raises(FluxError, match=cause):
+        parse_pairs(text)
+
+
+def test_fuzzed_pairs_are_read_or_refused():
+    rng = random.Random(0)
+    pieces = [
+        "=>",
+        "=>",
+        "=",
+        ">",
+        "＝＞",
+        "\n",
+        "\r",
+        " ",
+        "a",
+        "价",
+        "\0",
+        "\ud800",
+        "\u200b",
+        "\u2028",
+        "(",
+        "\\",
+        "ß",
+    ]
+    refused = 0
+    for _ in range(3000):
+        try:
+            assert all(old.strip() for old, _ in parse_pairs("".join(rng.choices(pieces, k=rng.randrange(8)))))
+        except FluxError:
+            refused += 1
+    assert 0 < refused < 3000
