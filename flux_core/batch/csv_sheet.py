@@ -28,7 +28,7 @@ def _decode(data: bytes, encoding: str | None) -> str:
     reading = min(readings, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if reading is None or "\0" in str(reading) or (reading.encoding == "gb18030" and _is_garbled(str(reading))):
         raise FluxError(
-            f"Its encoding is not UTF-8, UTF-16 with a mark or, as far as can be told, GBK. {_NAME_THE_ENCODING}"
+            f"It is not plain text in UTF-8, marked UTF-16 or, as far as can be told, GBK. {_NAME_THE_ENCODING}"
         )
     return str(reading)
 

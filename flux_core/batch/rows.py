@@ -56,7 +56,7 @@ def _polygon(cell: str) -> list[tuple[float, float]]:
 
 
 def _check_seed(cell: str) -> None:
-    if cell and not (re.fullmatch(r"\d{1,20}(\.0+)?", cell) and seed_of(cell) <= MAX_SEED):
+    if cell and not (re.fullmatch(r"\d{1,20}(\.00?)?", cell) and seed_of(cell) <= MAX_SEED):
         raise FluxError(f"The seed is {cell!r:.40}. Give a whole number from 0 to {MAX_SEED}, or leave it empty.")
 
 

@@ -1,21 +1,24 @@
 """Every line of text in a picture: what it says, which way it runs and where its characters stand."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
 import cv2
 import numpy as np
+import regex
 
 from .frames import level_frame, sides, tilt
 from .ocr_models import Array, Character, recognise
 from .patches import Patch, in_a_row, runs, straighten, to_picture
 from .scripts import has_square_script
+from .spelling import plain_form
 
 LINE_PIXELS = 400_000
 LEAST_CONFIDENCE = 0.6
 UPRIGHT = math.radians(30)  # a stack that leans further than this is taken for a turned line
+_CURRENCY, _BARE_PRICE = regex.compile(r"[\p{Sc}元]"), regex.compile(r"\d[^\p{Sc}元]{0,11}$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +109,18 @@ def _levelled(corners: Array) -> Array:
     return corners
 
 
+def _with_currency(pixels: Array, line: Line) -> Line:
+    """Shops set a small ¥ beside a large price, and the detector leaves it out. Look past both ends for one."""
+    h, w = line.ink.shape
+    text = plain_form(line.text)
+    for reach in () if line.column or not _BARE_PRICE.match(text) else (0.35 * h, 0.7 * h):
+        for left, right in ((-reach, w), (0, w + reach)):
+            longer = _read_across(pixels, line.place(left, 0, right, h))
+            if text in (plain_form(longer.text)[1:], plain_form(longer.text)[:-1]) and _CURRENCY.search(longer.text):
+                return longer
+    return line
+
+
 def _read(pixels: Array, rectangle: Array) -> Line:
     corners = _levelled(level_frame(rectangle.astype(np.float64)))
     width, height = sides(corners)
@@ -117,7 +132,7 @@ def _read(pixels: Array, rectangle: Array) -> Line:
             readings += [] if readings[-1].column else [_read_stacked(pixels, down)]
         readings += [down, _read_across(pixels, np.roll(corners, 1, axis=0))]
     best = max(readings, key=_merit)
-    return best if _merit(best) > 0 else Line(best.corners, (), best.ink)
+    return _with_currency(pixels, best) if _merit(best) > 0 else Line(best.corners, (), best.ink)
 
 
 def _are_in_a_row(a: Array, b: Array) -> bool:
@@ -153,7 +168,20 @@ def _is_stroke_of(line: Line, other: Line) -> bool:
     return cv2.pointPolygonTest(other.place(*other.bounds).astype(np.float32), line.corners.mean(axis=0), False) > 0
 
 
+def _without_neighbours(line: Line, lines: list[Line]) -> Line:
+    """Give up the ink that is cut off at either end, where that end lies in the next piece of the row."""
+    _, labels, _, centres = cv2.connectedComponentsWithStats(line.ink.astype(np.uint8))
+    others = [other.corners.astype(np.float32) for other in lines if other is not line]
+    ink = line.ink.copy()
+    for label in set(labels[:, [0, -1]].ravel()) - {0}:
+        centre = to_picture(line.corners, centres[[label]] / ink.shape[::-1])[0]
+        if any(cv2.pointPolygonTest(corners, centre, False) > 0 for corners in others):
+            ink[labels == label] = False
+    return replace(line, ink=ink)
+
+
 def read_lines(pixels: Array, rectangles: list[Array]) -> list[Line]:
     """What the detector's rectangles hold, in an RGB picture in 0..1."""
     lines = [_read(pixels, rectangle) for rectangle in rectangles]
-    return [line for line in lines if not any(_is_stroke_of(line, other) for other in lines)]
+    lines = [line for line in lines if not any(_is_stroke_of(line, other) for other in lines)]
+    return [_without_neighbours(line, lines) for line in lines]

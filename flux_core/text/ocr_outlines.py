@@ -1,15 +1,14 @@
 """From some characters of a line that was read to a region that covers them and spares everything else."""
 
-import unicodedata
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
 from .frames import frame, is_column, sides
+from .ocr_cuts import extents
 from .ocr_lines import Line
 from .ocr_models import Array
-from .patches import runs
 from .regions import Region
 from .scripts import has_square_script
 
@@ -18,42 +17,14 @@ from .scripts import has_square_script
 SQUARE_MARGIN, LATIN_MARGIN, END_MARGIN = 0.16, 0.25, 0.15
 
 
-def _nominal_width(character: str) -> float:
-    if unicodedata.east_asian_width(character) in "WF":
-        return 1.0
-    return 0.28 if character in "iljI.,:;!|'" else 0.85 if character in "mwMW%@" else 0.6
-
-
-def _gap(line: Line, before: int, after: int) -> tuple[float, float]:
-    """Where the ink of character `before` ends, and where that of `after` begins."""
-    first, second = line.characters[before], line.characters[after]
-    ink = line.ink.sum(axis=0)
-    start = int(np.clip(first.position * len(ink), 0, len(ink) - 1))
-    stop = int(np.clip(second.position * len(ink) + 1, start + 1, len(ink)))
-    share = _nominal_width(first.text) / (_nominal_width(first.text) + _nominal_width(second.text))
-    expected = start + share * (stop - start)
-    gaps = [gap for gap in runs(ink == 0) if gap[1] > start and gap[0] < stop]
-    if gaps:  # there may be more than one: 川 and % have gaps of their own
-        left, right = min(gaps, key=lambda gap: abs(gap.mean() - expected) - (gap[1] - gap[0]))
-        return float(left), float(right)
-    columns = np.arange(start, stop)
-    thinnest = float(columns[np.argmin(ink[columns] + 0.3 * np.abs(columns - expected))]) + 0.5
-    return thinnest, thinnest
-
-
 def _ends(line: Line, span: range, margin: float) -> tuple[float, float]:
     """Left and right end of the characters in `span`, with a margin that stops halfway to the next character."""
-    left, _, right, _ = line.bounds
-    inked = [index for index, character in enumerate(line.characters) if character.text.strip()]
-    before, after = [i for i in inked if i < span.start], [i for i in inked if i >= span.stop]
-    low, high = left - margin, right + margin
-    if before:
-        end, start = _gap(line, before[-1], span.start)
-        low = max(start - margin, (end + start) / 2)
-    if after:
-        end, start = _gap(line, span.stop - 1, after[0])
-        high = min(end + margin, (end + start) / 2)
-    return low, max(high, low + 2)
+    inks = extents(line)
+    start, stop = inks[span.start][0], inks[span.stop - 1][1]
+    before = max((ink[1] for index, ink in inks.items() if index < span.start), default=-np.inf)
+    after = min((ink[0] for index, ink in inks.items() if index >= span.stop), default=np.inf)
+    left, right = max(start - margin, (before + start) / 2), min(stop + margin, (stop + after) / 2)
+    return left, max(right, left + 3)
 
 
 def _edge_points(line: Line, others: Sequence[Line]) -> Array:
@@ -86,7 +57,8 @@ def _corners(line: Line, span: range, others: Sequence[Line]) -> Array:
     # A gap is shared equally. Where two lines overlap, the larger one is likelier to have taken in too much.
     gaps = np.maximum(top - y, y - bottom)
     rooms = np.maximum(gaps * np.where(gaps > 0, 0.5, height / (height + thickness)), -0.2 * height)
-    facing = (x > left) & (x < right)
+    # What only grazes an end stands beside the line, and says nothing about its height.
+    facing = (x > left) & (x < right) & ((gaps > 0) | ((x > first + height / 2) & (x < last - height / 2)))
     above, below = (rooms[facing & side].min(initial=margin) for side in (y < middle, y >= middle))
     return line.place(left, top - above, right, bottom + below)
 

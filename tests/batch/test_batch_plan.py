@@ -65,6 +65,7 @@ FAULTS = [
     ({"text": "\U00013000"}, "No font has"),
     ({"box": "", "find": "x", "text": "\U00013001"}, "No font has"),
     ({"seed": "-1"}, "whole number"),
+    ({"seed": "1.000"}, "whole number"),
     ({"output": "../up.png"}, "leaves the output folder"),
     ({"output": "/up.png"}, "leaves the output folder"),
     ({"output": "C:\\up.png"}, "leaves the output folder"),

@@ -39,6 +39,21 @@ def test_every_occurrence_is_found_whatever_its_case_width_and_spacing():
     assert covered(regions, inks) == [0, 1, 0, 1, 0, 1, 0]
 
 
+@pytest.mark.parametrize(
+    "pieces", [["Was ", "¥199", ", now"], ["Only(", "199", ")today"], ["半价，", "北川", "。儿童"]]
+)
+def test_punctuation_beside_the_old_text_stays(pieces):
+    image, inks = scene([pieces])
+    assert covered(find_text(image, [(pieces[1], "8")]), inks) == [0, 1, 0]
+
+
+def test_a_small_currency_sign_belongs_to_its_large_price():
+    (price,), (sign,), (after,) = letter([["199"]], em=100), letter([["¥"]], em=36), letter([["起"]], em=30)
+    layers = [np.roll(sign, (23, -98), (0, 1)), price, np.roll(after, (24, 108), (0, 1))]
+    image = inked(*backdrop(np.random.default_rng(2), 512, 384), np.max(layers, axis=0))
+    assert covered(find_text(image, [("¥199", "¥149")]), [layer > 0.5 for layer in layers]) == [1, 1, 0]
+
+
 def test_a_number_is_never_cut():
     image, inks = scene([["¥1999"], ["¥199"], ["¥199.50"], ["1,199"]])
     assert covered(find_text(image, [("¥199", "¥149")]), inks) == [0, 1, 0, 0]
