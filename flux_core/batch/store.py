@@ -92,7 +92,7 @@ class Store:
 
 @contextmanager
 def open_store(plan: BatchPlan) -> Iterator[Store]:
-    lock = FileLock(plan.folder / STATE / "lock", timeout=0, thread_local=False)
+    lock = FileLock(plan.folder / STATE / "lock", timeout=0)
     with writing(plan.folder):
         (plan.folder / STATE).mkdir(parents=True, exist_ok=True)
         try:

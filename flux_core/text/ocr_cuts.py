@@ -26,7 +26,7 @@ def _usual_length(character: str, column: bool) -> float:
 
 
 def _candidates(ink: Array) -> Array:
-    """[n, 3]: where ink ends, where it begins again, and how much is cut. Gaps, and thin places for touching letters."""
+    """[n, 3]: where ink ends, where it begins again, and how much is cut. Gaps, and thin places of ink."""
     gaps = [(start, stop, 0) for start, stop in runs(ink == 0) if start > 0 and stop < len(ink)]
     dips = np.pad((ink[1:-1] <= ink[:-2]) & (ink[1:-1] <= ink[2:]) & (ink[1:-1] > 0), 1)
     thin = [((start + stop) / 2, (start + stop) / 2, ink[start]) for start, stop in runs(dips)]

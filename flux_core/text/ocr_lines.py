@@ -10,7 +10,7 @@ import numpy as np
 import regex
 
 from .frames import level_frame, sides, tilt
-from .ocr_models import Array, Character, recognise
+from .ocr_models import Array, Character, recognise, resized
 from .patches import Patch, in_a_row, runs, straighten, to_picture
 from .scripts import has_square_script
 from .spelling import plain_form
@@ -111,13 +111,28 @@ def _levelled(corners: Array) -> Array:
 
 def _with_currency(pixels: Array, line: Line) -> Line:
     """Shops set a small ¥ beside a large price, and the detector leaves it out. Look past both ends for one."""
+    if line.column or not _BARE_PRICE.match(plain_form(line.text)):
+        return line
     h, w = line.ink.shape
-    text = plain_form(line.text)
-    for reach in () if line.column or not _BARE_PRICE.match(text) else (0.35 * h, 0.7 * h):
-        for left, right in ((-reach, w), (0, w + reach)):
-            longer = _read_across(pixels, line.place(left, 0, right, h))
-            if text in (plain_form(longer.text)[1:], plain_form(longer.text)[:-1]) and _CURRENCY.search(longer.text):
-                return longer
+    for end, start, stop in ((0, -0.5 * h, w), (-1, 0, w + 0.5 * h)):
+        corners = line.place(start, 0, stop, h)
+        patch = Patch.of(straighten(pixels, corners, LINE_PIXELS))
+        ink = _own_ink(patch)
+        pieces = runs(ink.max(axis=0))
+        if len(pieces) < 2:
+            continue
+        columns = pieces[end]
+        sign = patch.part(columns=slice(*columns)).trimmed().pixels
+        rest = slice(columns[0]) if end else slice(columns[1], None)
+        digits = patch.part(columns=rest).trimmed().on_paper(0, 0, h // 10)
+        # Alone, a ¥ reads as 夫; before digits of its own size, it does not.
+        sign = resized(sign, sign.shape[1] * len(digits) / len(sign), len(digits))
+        row = replace(Patch.of(np.hstack([digits, sign] if end else [sign, digits])), paper=patch.paper)
+        read = [c for c in recognise(row.with_margin(0.2))[0] if c.text.strip()]
+        if read and _CURRENCY.match(read[end].text):
+            moved = [replace(c, position=(c.position * w - start) / (stop - start)) for c in line.characters]
+            moved.insert(len(moved) if end else 0, replace(read[end], position=columns.mean() / ink.shape[1]))
+            return Line(corners, tuple(moved), ink)
     return line
 
 
@@ -173,7 +188,7 @@ def _without_neighbours(line: Line, lines: list[Line]) -> Line:
     _, labels, _, centres = cv2.connectedComponentsWithStats(line.ink.astype(np.uint8))
     others = [other.corners.astype(np.float32) for other in lines if other is not line]
     ink = line.ink.copy()
-    for label in set(labels[:, [0, -1]].ravel()) - {0}:
+    for label in set(labels[:, [0, -1]].ravel().tolist()) - {0}:
         centre = to_picture(line.corners, centres[[label]] / ink.shape[::-1])[0]
         if any(cv2.pointPolygonTest(corners, centre, False) > 0 for corners in others):
             ink[labels == label] = False

@@ -48,8 +48,8 @@ def test_punctuation_beside_the_old_text_stays(pieces):
 
 
 def test_a_small_currency_sign_belongs_to_its_large_price():
-    (price,), (sign,), (after,) = letter([["199"]], em=100), letter([["¥"]], em=36), letter([["起"]], em=30)
-    layers = [np.roll(sign, (23, -98), (0, 1)), price, np.roll(after, (24, 108), (0, 1))]
+    (price,), (sign,), (after,) = letter([["199"]], em=100), letter([["¥"]], em=30), letter([["起"]], em=30)
+    layers = [np.roll(sign, (25, -104), (0, 1)), price, np.roll(after, (24, 108), (0, 1))]
     image = inked(*backdrop(np.random.default_rng(2), 512, 384), np.max(layers, axis=0))
     assert covered(find_text(image, [("¥199", "¥149")]), [layer > 0.5 for layer in layers]) == [1, 1, 0]
 
