@@ -3,6 +3,7 @@
 from .nodes.generation import EncodeT5CLIP, EulerFluxSampler, FluxScheduleShift, PackLatent2x2, VAEDecodeFlux
 from .nodes.jobs import FindText, FluxTextBatch, FluxTextEdit
 from .nodes.loading import LoadFluxModel
+from .nodes.routes import register_routes
 from .nodes.text import FluxTextApply, FluxTextCondition, FluxTextStitch, GlyphMaskBuilder
 
 # Literal, because ComfyUI Manager reads this file as text.
@@ -39,3 +40,5 @@ NODE_DISPLAY_NAME_MAPPINGS = {
 }
 
 WEB_DIRECTORY = "./web"
+
+register_routes()

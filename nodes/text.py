@@ -12,7 +12,7 @@ from ..flux_core.sampling.fill import fill_tokens
 from ..flux_core.sampling.tokens import FluxTokens, check_batch
 from . import inputs
 from .host import checks, files
-from .host.display import comparison
+from .host.display import comparison, source
 from .host.forward import HostForward
 from .host.latents import Latent, as_latent
 from .host.loaders import load_adapter
@@ -87,7 +87,7 @@ class GlyphMaskBuilder(Node):
         spacing: str,
         crop_mode: str,
         mask: Tensor | None = None,
-    ) -> tuple[Any, ...]:
+    ) -> dict[str, Any]:
         from ..flux_core.text.crops import cut_crop, plan_crops
         from ..flux_core.text.preview import numbered_preview
 
@@ -99,7 +99,7 @@ class GlyphMaskBuilder(Node):
         cut = [cut_crop(part.image, crop, part.regions, caption, path) for part in layout for crop in part.crops]
         preview = torch.cat([numbered_preview(part.image, part.regions, path, part.crops) for part in layout])
         lists = ([getattr(crop, name) for crop in cut] for name in ("image", "glyph", "mask", "prompt"))
-        return (*lists, layout, preview)
+        return {"ui": source(layout[0].image), "result": (*lists, layout, preview)}
 
 
 class FluxTextCondition(ModelNode):

@@ -2,6 +2,7 @@
 
 import secrets
 from pathlib import Path
+from typing import Any
 
 import folder_paths
 import torch
@@ -13,9 +14,19 @@ from ...flux_core.pictures import to_bytes
 _LONGEST_SIDE = 1536
 
 
-def comparison(before: Tensor, after: Tensor) -> dict[str, list[dict[str, dict[str, str]]]]:
+def comparison(before: Tensor, after: Tensor) -> dict[str, list[dict[str, Any]]]:
     """The message for the before-and-after view, from the first picture of each batch."""
-    return {"comparison": [{"before": _saved(before[0]), "after": _saved(after[0])}]}
+    return {"comparison": [_original(before) | {"after": _saved(after[0])}]}
+
+
+def source(image: Tensor) -> dict[str, list[dict[str, Any]]]:
+    """The message that gives the region editor a picture which no file holds."""
+    return {"source": [_original(image)]}
+
+
+def _original(image: Tensor) -> dict[str, Any]:
+    # The file may be a reduced copy, and regions are in the full picture's pixels.
+    return {"before": _saved(image[0]), "size": [image.shape[2], image.shape[1]]}
 
 
 def _saved(picture: Tensor) -> dict[str, str]:

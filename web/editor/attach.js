@@ -1,0 +1,121 @@
+// Connects an editor to a node. All that is saved is the node's `regions` input.
+
+import { html } from "../dom.js";
+import { addPanel, foldAway, noteChange, onResult, warn, widgetOf } from "../host.js";
+import { say } from "../words.js";
+import { Editor } from "./editor.js";
+import { isLinked, Upstream } from "./upstream.js";
+
+const LETTERING = ["font", "direction", "spacing"];
+const SELDOM_USED = [...LETTERING, "guidance", "speed", "crop_mode", "feather", "colour_match"];
+const TEXT_BOX_HEIGHT = 64;
+
+export function addEditor(node) {
+  const binding = new Binding(node);
+  for (const name of ["text", "regions"]) {
+    widgetOf(node, name).options.getMaxHeight = () => TEXT_BOX_HEIGHT; // spare height goes to the picture
+  }
+  foldAway(node, SELDOM_USED);
+  addPanel(node, "editor", binding.editor.element, { width: 480, height: 480, refresh: () => binding.refresh() });
+}
+
+class Binding {
+  #seen = {};
+  #picture = undefined;
+  #running = false;
+
+  constructor(node) {
+    this.node = node;
+    this.upstream = new Upstream(node);
+    this.editor = new Editor(this);
+    this.followResult = onResult(node, "comparison", ([pair]) => this.editor.setComparison(pair));
+    const { picture } = this.editor.stage;
+    picture.addEventListener("load", () => {
+      this.editor.viewport.setPicture(this.#picture?.size ?? [picture.naturalWidth, picture.naturalHeight]);
+      this.refresh();
+    });
+    picture.addEventListener("error", () => (this.upstream.unshowable = this.#picture?.url));
+  }
+
+  save(text) {
+    widgetOf(this.node, "regions").value = text;
+    noteChange();
+  }
+
+  get #ownText() {
+    return String(widgetOf(this.node, "regions").value ?? "");
+  }
+
+  refresh() {
+    const { node, editor, upstream } = this;
+    if (!node.graph || editor.cancelGesture) return;
+    const linked = isLinked(node, "regions");
+    editor.state.load(linked ? (upstream.regions ?? "") : this.#ownText, linked);
+    const lettering = Object.fromEntries(LETTERING.map((name) => [name, widgetOf(node, name).value]));
+    this.#onChange("picture", upstream.picture, (picture) => this.#showPicture(picture));
+    this.#onChange("lettering", lettering, () => editor.set({ lettering }));
+    this.#onChange("computed", this.#computedInputs.length > 0, (followsRun) => editor.set({ followsRun }));
+    this.#onChange("zoom", editor.viewport.unit.toFixed(2), () => editor.set({}));
+    this.#onChange("notice", this.#notice(), (notice) => this.#showNotice(notice));
+    this.followResult();
+  }
+
+  #onChange(name, value, act) {
+    const seen = JSON.stringify(value) ?? "";
+    if (seen === this.#seen[name]) return;
+    this.#seen[name] = seen;
+    act(value);
+  }
+
+  #showPicture(picture) {
+    this.#picture = picture;
+    if (picture) return void (this.editor.stage.picture.src = picture.url);
+    this.editor.stage.picture.removeAttribute("src");
+    this.editor.viewport.setPicture(null);
+  }
+
+  /** The inputs that only a run can bring. */
+  get #computedInputs() {
+    return ["image", "regions"].filter((name) => isLinked(this.node, name) && !(name === "image" && this.#picture?.isFile));
+  }
+
+  /** What stands between the user and editing, and the button that cures it. */
+  #notice() {
+    if (this.#running) return { message: "running" };
+    if (!isLinked(this.node, "image")) return { message: "unconnected" };
+    if (!this.#picture) return { message: this.upstream.unshowable ? "unloadable" : "notRun", button: "runUpstream" };
+    if (!this.editor.viewport.size) return { message: "loading" };
+    if (!this.editor.state.linked) return {};
+    return { message: "linked", button: this.upstream.regions === undefined ? "runUpstream" : "takeOver" };
+  }
+
+  #showNotice({ message, button }) {
+    const action = button ? [html("button", { type: "button", onclick: () => this[button]() }, say(button))] : [];
+    this.editor.notice.replaceChildren(...(message ? [html("span", {}, say(message)), ...action] : []));
+  }
+
+  takeOver() {
+    const found = this.upstream.regions;
+    this.node.disconnectInput(this.node.findInputSlot("regions"));
+    this.refresh();
+    this.editor.state.write(found);
+    this.editor.focus();
+  }
+
+  async runUpstream() {
+    if (this.#running) return;
+    this.#running = true;
+    this.refresh();
+    try {
+      for (const name of this.#computedInputs) await this.upstream.fetch(name);
+    } catch (error) {
+      warn(String(error));
+    }
+    this.#running = false;
+    this.refresh();
+  }
+
+  toggleSettings() {
+    this.node.toggleAdvanced();
+  }
+}

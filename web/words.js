@@ -1,0 +1,62 @@
+// The panels' own words, as [English, Chinese]. The names of nodes and inputs are in locales/.
+
+import { app } from "./host.js";
+
+const WORDS = {
+  undo: ["Undo (Ctrl+Z)", "撤销 (Ctrl+Z)"],
+  redo: ["Redo (Ctrl+Shift+Z)", "重做 (Ctrl+Shift+Z)"],
+  duplicate: ["Duplicate the box (Ctrl+D)", "复制文本框 (Ctrl+D)"],
+  remove: ["Delete the box (Delete)", "删除文本框 (Delete)"],
+  perspective: ["Perspective: drag single corners (or hold Alt)", "透视：单独拖动角点（也可按住 Alt）"],
+  glyphs: ["Show the glyphs", "显示字形"],
+  compare: ["Compare before and after", "对比修改前后"],
+  settings: ["Show or hide the node's other settings", "显示或隐藏节点的其他设置"],
+  zoomOut: ["Zoom out (-)", "缩小 (-)"],
+  zoomIn: ["Zoom in (+)", "放大 (+)"],
+  fit: ["Fit the picture (0)", "适应窗口 (0)"],
+  enlarge: ["Open large (F)", "大窗口编辑 (F)"],
+  shrink: ["Back to the canvas (Esc)", "返回画布 (Esc)"],
+  editor: ["Region editor", "区域编辑器"],
+  text: ["Text of the selected box", "所选文本框的文字"],
+  typeHere: ["Type the new text. Left empty, the box erases.", "输入新文字；留空则擦除框内文字。"],
+  noSelection: ["No box is selected", "未选中文本框"],
+  erase: ["erase", "擦除"],
+  direction: ["Direction", "方向"],
+  spacing: ["Spacing", "字距"],
+  inherited: ["as the node", "跟随节点"],
+  auto: ["auto", "自动"],
+  horizontal: ["horizontal", "横排"],
+  vertical: ["vertical", "竖排"],
+  off: ["natural", "自然"],
+  hintDraw: ["Drag over the old text to draw a box. Click a box to change it.", "在旧文字上拖动即可画框；单击已有的框可修改。"],
+  hintSelected: ["Double-click to type. Scroll to zoom; Space or right-drag pans.", "双击输入文字；滚轮缩放，按住空格或右键拖动平移。"],
+  hintTyping: ["Enter: done. Shift+Enter: new line. Tab: next box.", "Enter 完成，Shift+Enter 换行，Tab 到下一个框。"],
+  unconnected: ["Connect a picture to the image input.", "请把图片连接到“图像”输入。"],
+  notRun: ["The picture comes from nodes that have not run yet.", "图片来自尚未运行的节点。"],
+  loading: ["Loading the picture…", "正在加载图片…"],
+  unloadable: ["The picture cannot be shown. Choose it again, or run the nodes before this one.", "无法显示图片。请重新选择，或运行上游节点。"],
+  runUpstream: ["Run the nodes before this one", "运行上游节点"],
+  running: ["Running…", "运行中…"],
+  runFailed: ["The nodes before this one did not finish.", "上游节点未能完成运行。"],
+  linked: ["The regions come from another node.", "区域来自另一个节点。"],
+  takeOver: ["Disconnect and edit them here", "断开并在此编辑"],
+  unreadable: ["The regions input is left as it is until you correct it: ", "“区域”输入有误，改正之前不会被改动："],
+  notAList: ["it is not a list.", "它不是列表。"],
+  badEntry: ["a text or polygon is missing in region ", "缺少 text 或 polygon 的区域："],
+  noPreview: ["No glyph preview: ", "无法预览字形："],
+  before: ["before", "修改前"],
+  after: ["after", "修改后"],
+  noComparison: ["Run to compare before and after.", "运行后可对比修改前后。"],
+  noCurve: ["Run to see the curve.", "运行后显示曲线。"],
+  noReport: ["The report appears here after a run.", "运行后在此显示报告。"],
+  report: ["Report", "报告"],
+  shifted: ["shifted", "偏移后"],
+  unshifted: ["unshifted", "未偏移"],
+  tokens: ["tokens", "个词元"],
+  steps: ["steps", "步"],
+};
+
+export function say(key) {
+  const chinese = app.extensionManager?.setting.get("Comfy.Locale")?.startsWith("zh");
+  return WORDS[key][chinese ? 1 : 0];
+}
