@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-slow host canvas benchmark
+.PHONY: demo test lint test-slow host browser canvas benchmark
 
 demo: .venv/.engine
 	$(BIN)/fluxscribe demo
 
-test: lint host
+test: lint host browser
 	$(BIN)/pytest
 
 lint: .venv/.tools
@@ -20,6 +20,9 @@ test-slow: host
 
 host: .venv/.tools
 	$(BIN)/python scripts/host.py fetch
+
+browser: .venv/.tools
+	$(BIN)/python scripts/browser.py
 
 canvas: host
 	$(BIN)/python scripts/host.py canvas $(OPTIONS)
