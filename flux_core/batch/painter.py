@@ -20,6 +20,7 @@ from .jobs import Delivery, Job, Outcome, file_digest
 
 # A group's prompts are encoded together. Two groups are in memory at a time, as 12 bytes a pixel.
 GROUP_PICTURES, GROUP_PIXELS = 32, 48_000_000
+FIRST_GROUP = 4  # small, because the model stands idle until it has been read
 CACHED_PROMPTS = 64
 BACKLOG = 2  # painted pictures that may wait to be checked and written
 
@@ -78,7 +79,7 @@ class Painter:
 
     def _run(self, jobs: deque[Job], reader: ThreadPoolExecutor, finisher: ThreadPoolExecutor) -> None:
         weights = self.pipeline.fingerprint
-        reading: list[Future[_Work | Outcome]] = []
+        reading = [reader.submit(_open, job, weights) for job in take_group(jobs, FIRST_GROUP)]
         finishing: deque[Future[_Work | None]] = deque()
         retries: list[_Work] = []
 

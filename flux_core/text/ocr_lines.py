@@ -188,7 +188,7 @@ def _without_neighbours(line: Line, lines: list[Line]) -> Line:
     _, labels, _, centres = cv2.connectedComponentsWithStats(line.ink.astype(np.uint8))
     others = [other.corners.astype(np.float32) for other in lines if other is not line]
     ink = line.ink.copy()
-    for label in set(labels[:, [0, -1]].ravel().tolist()) - {0}:
+    for label in set(map(int, labels[:, [0, -1]].flat)) - {0}:
         centre = to_picture(line.corners, centres[[label]] / ink.shape[::-1])[0]
         if any(cv2.pointPolygonTest(corners, centre, False) > 0 for corners in others):
             ink[labels == label] = False
