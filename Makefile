@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-slow host browser canvas benchmark
+.PHONY: demo test lint test-slow host browser canvas benchmark miniature
 
 demo: .venv/.engine
 	$(BIN)/fluxscribe demo
@@ -12,7 +12,10 @@ test: lint host browser
 lint: .venv/.tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --explicit-package-bases flux_core benchmarks scripts training
+	@# The nodes import the pack relatively, so mypy must find it under a valid package name.
+	mkdir -p .host/lint && ln -sfn ../.. .host/lint/pack
+	cd .host/lint && ../../$(BIN)/mypy --config-file pack/pyproject.toml pack/__init__.py pack/nodes
 
 # Loads random files of the real widths through the nodes and the library. Needs 20 GB of RAM and 10 GB of disk.
 test-slow: host
@@ -29,6 +32,11 @@ canvas: host
 
 benchmark: host
 	$(BIN)/python -m benchmarks.table $(OPTIONS)
+
+# Trains a miniature into miniature/ and measures it. See docs/miniature.md.
+miniature: .venv/.engine
+	$(BIN)/python -m training miniature $(OPTIONS)
+	$(BIN)/python -m training.measure miniature
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
