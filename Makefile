@@ -12,10 +12,11 @@ test: lint host browser
 lint: .venv/.tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --explicit-package-bases flux_core benchmarks scripts training
+	$(BIN)/mypy --explicit-package-bases benchmarks scripts training
 	@# The nodes import the pack relatively, so mypy must find it under a valid package name.
 	mkdir -p .host/lint && ln -sfn ../.. .host/lint/pack
-	cd .host/lint && ../../$(BIN)/mypy --config-file pack/pyproject.toml pack/__init__.py pack/nodes
+	cd .host/lint && ../../$(BIN)/mypy --explicit-package-bases --config-file pack/pyproject.toml \
+		pack/__init__.py pack/nodes pack/flux_core
 
 # Loads random files of the real widths through the nodes and the library. Needs 20 GB of RAM and 10 GB of disk.
 test-slow: host

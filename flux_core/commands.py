@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 from tqdm import tqdm
@@ -52,10 +53,10 @@ def loader(arguments: Namespace, editing: bool) -> Callable[[], Pipeline]:
     files = choose_files(named, DEMO_FILES if arguments.demo else folder, editing)
     loras = [((folder.named(name) if folder else Path(name)).resolve(), strength) for name, strength in arguments.lora]
     runtime = {name: getattr(arguments, name) for name in ("device", "dtype", "weight_dtype", "compile")}
-    return partial(Pipeline.load, **files, **runtime, memory_gib=arguments.memory, loras=loras)
+    return partial(Pipeline.load, **runtime | files, memory_gib=arguments.memory, loras=loras)
 
 
-def edit_options(arguments: Namespace, **fixed: object) -> EditOptions:
+def edit_options(arguments: Namespace, **fixed: Any) -> EditOptions:
     given = {field.name: getattr(arguments, field.name) for field in fields(EditOptions) if field.name in arguments}
     return EditOptions(**given | fixed)
 
@@ -76,7 +77,11 @@ def generate(arguments: Namespace) -> int:
     source = read_picture(arguments.image) if arguments.image else None
     mask = read_mask(arguments.mask) if arguments.mask else None
     height, width = source.pixels.shape[1:3] if source else (1024, 1024)
-    usual = {"width": width, "height": height, "denoise": _REWORK_SHARE if source and mask is None else 1.0}
+    usual: dict[str, Any] = {
+        "width": width,
+        "height": height,
+        "denoise": _REWORK_SHARE if source and mask is None else 1.0,
+    }
     settings = {name: value if (given := getattr(arguments, name)) is None else given for name, value in usual.items()}
     settings |= {name: getattr(arguments, name) for name in ("prompt", "steps", "guidance", "seed", "speed")}
     pipeline = loader(arguments, editing=False)()

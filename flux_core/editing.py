@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
+from .errors import FluxError
 from .options import MAX_SEED, EditOptions
 from .text.crops import CropInput, cut_crop, plan_crops
 from .text.ocr import Reading, ocr_installed, read_back
@@ -45,6 +46,8 @@ class Edit:
     """While `pending` is not empty, paint its crops with `seed` and give them to `accept`."""
 
     def __init__(self, image: Tensor, regions: Sequence[Region], options: EditOptions) -> None:
+        if not isinstance(regions, Sequence):
+            raise FluxError(f"The regions are of type {type(regions).__name__}. Give a list of Region.")
         self.image, self.options = image, options
         self.pending: list[CropInput] = []
         self._regions = list(regions)

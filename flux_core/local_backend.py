@@ -11,30 +11,21 @@ import torch
 from torch import Tensor, nn
 
 from .errors import FluxError
-from .model import autoencoder, parts, placement
+from .model import autoencoder, placement
 from .model.adapter import Adapter, read_adapter
 from .model.attention import Kernels
 from .model.bands import convolve_in_bands
 from .model.linear import install, stored_linears
 from .model.loras import apply_loras
+from .model.low_rank import LowRank
+from .model.model_set import ModelSet, PathLike
 from .model.prompt import Prompt, PromptEncoder
-from .model.text_encoders import ClipEncoder, T5Encoder, check_clip, check_t5
-from .model.transformer import build_transformer, check_transformer, runs_before_steps
+from .model.text_encoders import ClipEncoder, T5Encoder
+from .model.transformer import build_transformer, runs_before_steps
 from .options import WEIGHT_DTYPES, check_choice, check_number
 from .sampling.denoiser import key_cache_bytes
 from .sampling.run import Run, sample
 from .sampling.tokens import CELL
-
-PathLike = str | Path
-
-
-@dataclass(frozen=True)
-class ModelFiles:
-    transformer: PathLike
-    vae: PathLike
-    t5: PathLike | None = None
-    clip: PathLike | None = None
-    adapter: PathLike | None = None
 
 
 @dataclass(frozen=True)
@@ -52,32 +43,24 @@ class Runtime:
 
 
 class LocalBackend:
-    def __init__(self, files: ModelFiles, runtime: Runtime) -> None:
-        """Check every file, then build the models around their mapped weights."""
+    def __init__(self, models: ModelSet, adapter: PathLike | None, runtime: Runtime) -> None:
         self.device = placement.pick_device(runtime.device)
         self.dtype = placement.pick_dtype(runtime.dtype, self.device)
-        self._files, self._runtime = files, runtime
-        self._loras: list[tuple[PathLike, float]] = []
+        self.config, self._vae_config = models.config, models.vae[0]
+        self._models, self._runtime = models, runtime
         self._t5_layers: list[nn.Module] = []
         self._resident = 0
-
-        self.config, weights = check_transformer(parts.read_part(files.transformer, parts.TRANSFORMER))
-        self._vae_config, vae_weights = autoencoder.check_vae(parts.read_part(files.vae, parts.VAE))
-        self._t5 = check_t5(parts.read_part(files.t5, parts.T5)) if files.t5 else None
-        self._clip = check_clip(parts.read_part(files.clip, parts.CLIP)) if files.clip else None
-        if self._t5 and self._clip:
-            self.config.check_prompt(self._t5[0]["d_model"], self._clip[0]["hidden_size"])
         self.adapter: Adapter | None = None
-        if files.adapter:
-            self.adapter, adapter_weights = read_adapter(Path(files.adapter))
+        if adapter:
+            self.adapter, adapter_weights = read_adapter(Path(adapter))
             self.adapter.check_fits(self.config)
             install(self.adapter, adapter_weights, self.device, self.dtype)
 
         with torch.device("meta"):
             self.transformer, self.vae = build_transformer(self.config), autoencoder.build_vae(self._vae_config)
-        install(self.transformer, weights, self.device, self.dtype)
+        install(self.transformer, models.transformer, self.device, self.dtype)
         self._vae_dtype = torch.float32 if self.dtype == torch.float16 else self.dtype  # the VAE overflows fp16
-        install(self.vae, vae_weights, self.device, self._vae_dtype)
+        install(self.vae, models.vae[1], self.device, self._vae_dtype)
         if runtime.weight_dtype != "default":
             self._quantise(runtime.weight_dtype)
         self._capacity = placement.capacity(self.device, runtime.memory_gib)
@@ -92,27 +75,28 @@ class LocalBackend:
                 layer.quantise(weight_dtype)
 
     def set_loras(self, loras: Iterable[tuple[PathLike, float]]) -> None:
-        loras = list(loras)
         apply_loras(self.transformer, loras, self.device, self.dtype)
-        self._loras = loras
 
     @property
     def fingerprint(self) -> str:
-        paths = [*vars(self._files).values(), *(path for path, _ in self._loras)]
-        settings = (self.dtype, self._runtime.weight_dtype, [strength for _, strength in self._loras])
-        digest = hashlib.sha256(repr(settings).encode())
-        for path in map(Path, filter(None, paths)):
-            for file in sorted(path.rglob("*.safetensors")) if path.is_dir() else [path]:
-                digest.update(sample_of_file(file))
+        """From the first bytes of every tensor: enough to tell models apart, without reading gigabytes."""
+        models, both = self._models, nn.ModuleList([self.transformer, self.adapter or nn.Identity()])
+        others = [part[1] for part in (models.vae, models.t5, models.clip) if part]
+        tensors = [layer.home for layer in stored_linears(both).values()]
+        tensors += [tensor for weights in others for tensor in weights.tensors.values()]
+        strengths = [layer.spans for layer in both.modules() if isinstance(layer, LowRank)]
+        digest = hashlib.sha256(repr((self.dtype, self._runtime.weight_dtype, strengths)).encode())
+        for tensor in tensors:
+            digest.update(tensor.data.flatten()[:256].view(torch.uint8).numpy().tobytes())
         return digest.hexdigest()
 
     @cached_property
     def _prompts(self) -> PromptEncoder:
-        if self._t5 is None or self._clip is None:
+        if self._models.t5 is None or self._models.clip is None:
             raise FluxError("A text prompt needs both text encoders. Give the t5 and clip files when loading.")
-        t5 = T5Encoder(*self._t5, self.device)
+        t5 = T5Encoder(*self._models.t5, self.device)
         self._t5_layers = [t5.module]
-        return PromptEncoder(t5, ClipEncoder(*self._clip))
+        return PromptEncoder(t5, ClipEncoder(*self._models.clip))
 
     def encode_prompt(self, text: str, t5_length: int) -> Prompt:
         with self._memory_errors():
@@ -130,6 +114,7 @@ class LocalBackend:
         needed = 5 * pixels * self._vae_config.widths[1] * self._vae_dtype.itemsize
         fits = self._capacity is None or needed <= self._capacity - self._resident
         device, convolve = (self.device, autoencoder.convolve_whole) if fits else ("cpu", convolve_in_bands)
+        # Channels last is a third faster on a CPU. On a GPU, each norm would have to convert it back.
         layout = torch.channels_last if self.device.type == "cpu" else torch.contiguous_format
         with self._memory_errors():
             inputs = (one.to(device, self._vae_dtype).contiguous(memory_format=layout) for one in batch.split(1))
@@ -165,10 +150,3 @@ class LocalBackend:
                 "The GPU ran out of memory. Close other programs that use it, or set a lower memory limit "
                 "(memory_gib, or --memory) so that more weights are offloaded."
             ) from error
-
-
-def sample_of_file(path: Path, pieces: int = 64) -> bytes:
-    """Enough of a file to tell it from another model's, without reading gigabytes."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        return b"".join(b"%d" % file.seek(size * i // pieces) + file.read(4096) for i in range(pieces))

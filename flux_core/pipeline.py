@@ -11,8 +11,9 @@ from .backend import Backend, decode_picture
 from .bundled import DEMO_FILES
 from .editing import Edit, EditResult
 from .errors import FluxError
-from .local_backend import LocalBackend, ModelFiles, PathLike, Runtime
+from .local_backend import LocalBackend, Runtime
 from .model.autoencoder import LATENT_CHANNELS
+from .model.model_set import PathLike, read_models
 from .model.prompt import Prompt
 from .model.tokenizers import SCHNELL_T5_LENGTH, T5_LENGTH
 from .options import (
@@ -64,14 +65,15 @@ class Pipeline:
     ) -> "Pipeline":
         """Each path is a safetensors or GGUF file, an all-in-one checkpoint or a diffusers folder."""
         runtime = Runtime(device, dtype, weight_dtype, memory_gib, compile)
-        backend = LocalBackend(ModelFiles(transformer, vae, t5, clip, adapter), runtime)
+        backend = LocalBackend(read_models(transformer, vae, t5, clip), adapter, runtime)
         backend.set_loras(loras)
         return cls(backend)
 
     @classmethod
     def demo(cls, device: str | torch.device | None = None, dtype: str | torch.dtype | None = None) -> "Pipeline":
         """The bundled miniature. It edits text, but cannot generate."""
-        return cls(LocalBackend(ModelFiles(**DEMO_FILES), Runtime(device, dtype)))
+        transformer, vae, t5, clip, adapter = DEMO_FILES.values()
+        return cls.load(transformer, vae, t5, clip, adapter, device, dtype)
 
     @property
     def fingerprint(self) -> str:
@@ -113,7 +115,8 @@ class Pipeline:
         elif mask is not None or denoise < 1:
             raise FluxError("A mask, or a denoise below 1, needs a starting picture. Give an image as well.")
         else:
-            batch = len(noise) if isinstance(noise, Tensor) else len(prompt.t5) if isinstance(prompt, Prompt) else 1
+            batched = prompt.t5 if noise is None and isinstance(prompt, Prompt) else noise
+            batch = len(batched) if isinstance(batched, Tensor) and batched.ndim > 2 else 1
             sides = (-(-side // TOKEN) * TOKEN // CELL for side in (height, width))
             tokens = tokens_from_latent(torch.zeros(batch, LATENT_CHANNELS, *sides))
         latent = self._sample(prompt, tokens, options, progress, noise, denoise)

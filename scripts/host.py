@@ -4,6 +4,7 @@ It is `COMFYUI_PATH` if that is set. Otherwise it is ComfyUI 0.3.75, taken from 
 """
 
 import hashlib
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ import sys
 import tempfile
 import zipfile
 from pathlib import Path
+from types import ModuleType
 
 PACK = Path(__file__).resolve().parent.parent
 _PINNED = PACK / ".host" / "ComfyUI"
@@ -51,6 +53,22 @@ def server_command(base: Path, folder_name: str = "fluxscribe") -> list[str]:
         link.symlink_to(PACK, target_is_directory=True)
     options = ["--listen", "127.0.0.1", "--disable-api-nodes", "--database-url", "sqlite:///:memory:"]
     return [sys.executable, str(host_path() / "main.py"), "--base-directory", str(base), *options]
+
+
+def import_host(**arguments: object) -> ModuleType:
+    """ComfyUI's `nodes` module, in this process, with these command line settings."""
+    sys.path.insert(0, str(host_path()))  # ahead of the pack, whose `nodes` has the same name
+    vars(importlib.import_module("comfy.cli_args").args).update(arguments)
+    return importlib.import_module("nodes")
+
+
+def import_pack() -> ModuleType:
+    """Under an alias, as ComfyUI does it."""
+    spec = importlib.util.spec_from_file_location("fluxscribe_pack", PACK / "__init__.py")
+    assert spec and spec.loader
+    pack = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(pack)
+    return pack
 
 
 def canvas(options: list[str]) -> None:

@@ -100,12 +100,11 @@ def double_block(
     sides = [(block.img_attn, block.img_mlp, img, adapted)]
     if txt:
         sides.insert(0, (block.txt_attn, block.txt_mlp, txt, UNADAPTED))
-    heads = [_heads(lora.call("qkv", attn.qkv, _modulated(xs, 0)), attn.norm) for attn, _, xs, lora in sides]
-    lengths = [q.shape[1] for q, _, _ in heads]
-    q, k, v = (join([side[i] for side in heads]) for i in range(3))
-    del heads
+    lengths = [sum(x.shape[1] for x, _ in streams) for _, _, streams, _ in sides]
+    heads = (_heads(lora.call("qkv", attn.qkv, _modulated(xs, 0)), attn.norm) for attn, _, xs, lora in sides)
+    q, k, v = (join(parts) for parts in zip(*heads, strict=True))
     mixed = attention(q, k, v).split(lengths, dim=1)
-    del q, k, v
+    del q, k, v  # before the MLP, which is the block's peak of memory
 
     results = []
     for (attn, mlp, streams, lora), part in zip(sides, mixed, strict=True):

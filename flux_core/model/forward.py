@@ -60,7 +60,8 @@ def forward(
     A `whole` pass fills `keys`, if given. Any other reads them, and computes and returns only their live tokens.
     """
     live = keys.live if keys and not whole else None
-    run_double, run_single = (_compiled(f) if prepared.kernels.compiled else f for f in (double_block, single_block))
+    run_double = _compiled(double_block) if prepared.kernels.compiled else double_block
+    run_single = _compiled(single_block) if prepared.kernels.compiled else single_block
     plain = repeat(Attention(prepared.kernels, prepared.table))
     attentions = iter(plain if keys is None else keys.filling if whole else keys.reading)
     x = model.img_in(img if whole else img[:, live])

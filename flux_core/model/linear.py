@@ -1,5 +1,8 @@
 """The library's own Linear, whose weight stays as the file stores it and may lie on another device."""
 
+import math
+import threading
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -8,6 +11,25 @@ from .low_rank import LowRank
 from .weights import FP8, Stored, Weights
 
 _FP8_MAX = torch.finfo(torch.float8_e4m3fn).max
+
+
+class _Scratch(threading.local):
+    """Where weights are widened on the CPU. A new tensor for each call fragments the heap to twice the file's size."""
+
+    def __init__(self) -> None:
+        self._bytes = torch.empty(0, dtype=torch.uint8)
+
+    def take(self, weight: Stored, x: Tensor) -> Tensor | None:
+        if not x.is_cpu or weight.is_plain(x.dtype) or torch.is_grad_enabled():
+            return None
+        size = math.prod(weight.shape) * x.element_size()
+        if len(self._bytes) < size:
+            with torch.inference_mode(False):  # it outlives the caller's mode
+                self._bytes = torch.empty(size, dtype=torch.uint8)
+        return self._bytes[:size].view(x.dtype).view(weight.shape)
+
+
+_scratch = _Scratch()
 
 
 class StoredLinear(nn.Module):
@@ -23,7 +45,8 @@ class StoredLinear(nn.Module):
         if self.fp8_products:
             out = _fp8_product(x, self.weight.to(x.device, x.dtype), self.bias)
         else:
-            out = F.linear(x, self.weight.dense(x.device, x.dtype), self.bias)
+            room = None if torch.compiler.is_compiling() else _scratch.take(self.weight, x)
+            out = F.linear(x, self.weight.dense(x.device, x.dtype, room), self.bias)
         if self.lora is not None:
             self.lora.add_to(out, self.lora.down(x))
         return out

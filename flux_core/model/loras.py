@@ -41,6 +41,7 @@ def _fitted(source: str, name: str, delta: Delta, layer: StoredLinear | None) ->
         # A dev LoRA on Fill: the channels that it does not know come after those that it does.
         down = delta.down.dense(torch.device("cpu"), torch.float32)
         delta = replace(delta, down=Stored.plain(F.pad(down, (0, inputs - down.shape[1]))))
-    if delta.down.shape[1] != inputs or delta.stop > outputs:
+    is_slice = name.endswith(("qkv", "linear1")) and delta.up.shape[0] == inputs and delta.stop < outputs
+    if delta.down.shape[1] != inputs or not (delta.stop == outputs or is_slice):
         raise FluxError(f"{source} does not fit this model at {name}. Use a LoRA made for this FLUX.1 model.")
     return delta

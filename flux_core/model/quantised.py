@@ -35,8 +35,8 @@ def attach_scales(source: str, tensors: dict[str, Tensor], metadata: dict[str, s
         weight, scale = stored.get(f"{layer}.weight"), tensors[name].float()
         if weight is None or weight.scale is not None or scale.numel() not in (1, *weight.shape[:1]):
             raise FluxError(f"{source}: the scale {name} fits no weight and would go unused. Download the file again.")
-        if weight.data.dtype == torch.uint8 and (declared := _format_of(layer, formats)):
-            weight = replace(weight, data=weight.data.view(_FORMATS[declared]))
+        if weight.data.dtype == torch.uint8 and (kind := _format_of(layer, formats)):
+            weight = replace(weight, data=weight.data.view(_FORMATS[kind]))
         stored[f"{layer}.weight"] = replace(weight, scale=scale.reshape(() if scale.numel() == 1 else (-1, 1)))
 
     marked = tuple(name.removesuffix("scaled_fp8") for name in tensors if leaves[name] == "scaled_fp8")

@@ -72,8 +72,8 @@ class T5Encoder:
 
         with torch.device("meta"):
             config = T5Config(**settings, feed_forward_proj="gated-gelu", use_cache=False)
-            self.module: Any = T5EncoderModel(config).encoder
-        self.module.embed_tokens = None
+            self.module = T5EncoderModel(config).encoder
+        del self.module.embed_tokens
         install(self.module, weights.under("encoder."), device, torch.float32)
         self._table, self._device = weights.get("shared.weight"), device
 

@@ -140,4 +140,4 @@ def build_transformer(config: FluxConfig) -> nn.Module:
 
 def runs_before_steps(layer: str) -> bool:
     """Whether a layer is called only while preparing, and so has the least claim on GPU memory."""
-    return any(word in layer for word in ("_mod", "modulation", "time_in", "vector_in", "guidance_in", "txt_in"))
+    return any(word in layer for word in ("_mod.", "modulation", "time_in", "vector_in", "guidance_in", "txt_in"))

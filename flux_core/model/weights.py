@@ -40,12 +40,17 @@ class Stored:
             data = data.to(dtype)
         return Stored(data, self.shape, None if self.scale is None else self.scale.to(device), self.unpack)
 
-    def dense(self, device: torch.device, dtype: torch.dtype) -> Tensor:
-        here = self.to(device, dtype)
-        values = (here.data if here.unpack is None else here.unpack(here.data).reshape(self.shape)).to(dtype)
-        if here.scale is None:
-            return values
-        return torch.mul(values, here.scale, out=torch.empty_like(values))
+    def is_plain(self, dtype: torch.dtype) -> bool:
+        return self.unpack is None and self.scale is None and self.data.dtype == dtype
+
+    def dense(self, device: torch.device, dtype: torch.dtype, out: Tensor | None = None) -> Tensor:
+        """The values themselves. On the CPU they can be written into `out`."""
+        here = self.to(device, dtype) if out is None else self
+        if here.is_plain(dtype):
+            return here.data
+        out = torch.empty(self.shape, dtype=dtype, device=device) if out is None else out
+        out.copy_(here.data if here.unpack is None else here.unpack(here.data).reshape(self.shape))
+        return out if here.scale is None else out.mul_(here.scale)
 
     def rows(self, index: Tensor) -> "Stored":
         scale = self.scale[index] if self.scale is not None and self.scale.ndim else self.scale

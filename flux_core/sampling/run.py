@@ -50,7 +50,7 @@ def conditions_for(
 ) -> Conditions:
     """The fixed inputs of a run, fitted to the model's input `like`."""
     ids, glyph = token_ids(tokens.height, tokens.width).to(like.device), tokens.glyph
-    stream = glyph and Positioned(fit(glyph.positioned.tokens, like), glyph.positioned.ids.to(like.device))
+    stream = Positioned(fit(glyph.positioned.tokens, like), glyph.positioned.ids.to(like.device)) if glyph else None
     adapter, strength = (glyph.adapter, glyph.strength) if glyph else (None, 1.0)
     return Conditions(
         fit(prompt.t5, like), fit(prompt.pooled, like), guidance, ids, reference, stream, adapter, strength

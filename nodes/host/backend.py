@@ -20,11 +20,14 @@ def as_conditioning(prompt: Prompt, guidance: float) -> list[list[Any]]:
 class HostBackend:
     """With `previews`, each sampling run shows its own progress and preview, in place of the pipeline's."""
 
-    def __init__(self, model: Any, clip: Any, vae: Any, adapter: Adapter, fingerprint: str, previews: bool) -> None:
+    def __init__(
+        self, model: Any, clip: Any, vae: Any, adapter: Adapter | None, fingerprint: str, previews: bool
+    ) -> None:
         checks.check_vae(vae)
         self.config = checks.config_of(model)
-        adapter.check_fits(self.config)
-        self.adapter: Adapter | None = adapter
+        if adapter is not None:
+            adapter.check_fits(self.config)
+        self.adapter = adapter
         self.fingerprint = fingerprint
         self.encode, self.decode = vae.encode, vae.decode
         self._model, self._clip, self._previews = model, clip, previews

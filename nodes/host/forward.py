@@ -1,5 +1,6 @@
 """flux_core's forward pass in place of the stock one, on the layers of a stock MODEL."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -68,7 +69,7 @@ class HostForward:
         if self.run is not None and self.run.keeps_keys:
             dtype = model.model.manual_cast_dtype or model.model_dtype()
             room += key_cache_bytes(config, self.run.rows(T5_LENGTH), dtype) / model.model.memory_required(shape)
-        return executor(model, (*shape[:2], round(shape[2] * room), shape[3]), conds, *args, **kwargs)
+        return executor(model, (*shape[:2], math.ceil(shape[2] * room), shape[3]), conds, *args, **kwargs)
 
     def _wrap_forward(self, executor: Any, *args: Any, **kwargs: Any) -> Tensor:
         # Wrappers added after ours, such as EasyCache's, must still run.

@@ -18,11 +18,10 @@ import torch
 from torch import Tensor, nn
 
 from ...flux_core.errors import FluxError
-from ...flux_core.model import parts
 from ...flux_core.model.adapter import Adapter, read_adapter
-from ...flux_core.model.autoencoder import LATENT_CHANNELS, VaeConfig, check_vae
-from ...flux_core.model.text_encoders import Settings, check_clip, check_t5
-from ...flux_core.model.transformer import HEAD_SIZE, FluxConfig, check_transformer
+from ...flux_core.model.autoencoder import LATENT_CHANNELS, VaeConfig
+from ...flux_core.model.model_set import ModelSet, read_models
+from ...flux_core.model.transformer import HEAD_SIZE, FluxConfig
 from ...flux_core.model.weights import FP8, Weights
 from .residency import StepsFirstPatcher
 
@@ -34,30 +33,20 @@ _HOST_CONVERTS_SCALES = hasattr(comfy.utils, "convert_old_quants")
 
 
 def load_all(paths: dict[str, Path], weight_dtype: str) -> tuple[Any, Any, Any]:
-    """MODEL, CLIP and VAE. All four files are checked before any of them is loaded."""
-    config, transformer = check_transformer(_read(paths["transformer"], parts.TRANSFORMER))
-    t5, clip = check_t5(_read(paths["t5"], parts.T5)), check_clip(_read(paths["clip"], parts.CLIP))
-    vae = check_vae(_read(paths["vae"], parts.VAE))
-    config.check_prompt(t5[0]["d_model"], clip[0]["hidden_size"])
-    model, encoders = _model(config, transformer, weight_dtype), _encoders(t5, clip)
+    """MODEL, CLIP and VAE, from the paths of the transformer, vae, t5 and clip."""
+    models = _read(paths)
+    model, encoders = stock_model(models, weight_dtype), _encoders(models)
     # How newer hosts make a second copy, for hooks or another GPU.
-    model.cached_patcher_init = (_reload_model, (paths["transformer"], weight_dtype))
-    encoders.patcher.cached_patcher_init = (_reload_encoders, (paths["t5"], paths["clip"]))
-    return model, encoders, _vae(*vae)
+    model.cached_patcher_init = (lambda **options: stock_model(_read(paths), weight_dtype, **options), ())
+    encoders.patcher.cached_patcher_init = (lambda **options: _encoders(_read(paths), **options).patcher, ())
+    return model, encoders, stock_vae(*models.vae)
 
 
-def _reload_model(path: Path, weight_dtype: str, **host_options: Any) -> Any:
-    return _model(*check_transformer(_read(path, parts.TRANSFORMER)), weight_dtype, **host_options)
-
-
-def _reload_encoders(t5: Path, clip: Path, **host_options: Any) -> Any:
-    return _encoders(check_t5(_read(t5, parts.T5)), check_clip(_read(clip, parts.CLIP)), **host_options).patcher
-
-
-def _read(path: Path, part: parts.Part) -> Weights:
-    if path.suffix.lower() == ".gguf":
-        raise FluxError(f"{path.name} is GGUF. Load it with ComfyUI-GGUF's loader, whose output fits these nodes.")
-    return parts.read_part(path, part, comfy.utils.load_torch_file)
+def _read(paths: dict[str, Path]) -> ModelSet:
+    for path in paths.values():
+        if path.suffix.lower() == ".gguf":
+            raise FluxError(f"{path.name} is GGUF. Load it with ComfyUI-GGUF's loader, whose output fits these nodes.")
+    return read_models(**paths, mapper=comfy.utils.load_torch_file)
 
 
 def _state_dict(weights: Weights, device: torch.device, fp8_products: bool = False) -> StateDict:
@@ -77,7 +66,8 @@ def _state_dict(weights: Weights, device: torch.device, fp8_products: bool = Fal
     return state
 
 
-def _model(config: FluxConfig, weights: Weights, weight_dtype: str, **host_options: Any) -> Any:
+def stock_model(models: ModelSet, weight_dtype: str, **host_options: Any) -> Any:
+    config, weights = models.config, models.transformer
     fast, device = weight_dtype.endswith("_fast"), memory.get_torch_device()
     state = _state_dict(weights.renamed(lambda name: name.replace("_norm.weight", "_norm.scale")), device, fast)
     dtype = comfy.utils.weight_dtype(state) if weight_dtype == "default" else FP8[weight_dtype == "fp8_e5m2"]
@@ -121,10 +111,13 @@ def _model_on_older_host(config: FluxConfig, state: StateDict, storage: torch.dt
 
 def _assign(module: nn.Module, state: StateDict) -> None:
     """Use the mapped tensors themselves. The file was checked, so whatever the module lacks is the host's own."""
-    module.requires_grad_(False).load_state_dict(state, strict=False, assign=True)
+    tensors = {name: tensor for name, tensor in state.items() if name != "scaled_fp8"}
+    module.requires_grad_(False).load_state_dict(tensors, strict=False, assign=True)
 
 
-def _encoders(t5: tuple[Settings, Weights], clip: tuple[Settings, Weights], **host_options: Any) -> Any:
+def _encoders(models: ModelSet, **host_options: Any) -> Any:
+    t5, clip = models.t5, models.clip
+    assert t5 and clip  # the loader node always names both
     device, offload = memory.text_encoder_device(), memory.text_encoder_offload_device()
     t5_state = _state_dict(t5[1], device)
     clip_state = {f"text_model.{name}": _unquantised(clip[1], name) for name in clip[1].tensors}
@@ -152,7 +145,7 @@ def _unquantised(weights: Weights, name: str) -> Tensor:
     return stored.dense(_CPU, torch.bfloat16 if stored.data.dtype in FP8 else stored.data.dtype)
 
 
-def _vae(config: VaeConfig, weights: Weights) -> Any:
+def stock_vae(config: VaeConfig, weights: Weights) -> Any:
     state = {name: _unquantised(weights, name) for name in weights.tensors}
     if config == VaeConfig():
         return comfy.sd.VAE(sd=state)
