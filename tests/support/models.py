@@ -15,6 +15,7 @@ PARITY = DATA / "parity"
 
 def relative_error(got, expected):
     assert got.shape == expected.shape
+    got, expected = got.detach(), expected.detach()
     return float((got.double() - expected.double()).norm() / expected.double().norm())
 
 
@@ -43,7 +44,10 @@ def write_text_encoders(folder):
     clip = transformers.CLIPTextModel(transformers.CLIPTextConfig(**clip_sizes))
     t5_tensors = {name: tensor for name, tensor in t5.state_dict().items() if "embed_tokens" not in name}
     clip_tensors = {"text_model." + name.removeprefix("text_model."): t for name, t in clip.state_dict().items()}
-    return {"t5": saved(t5_tensors, folder / "t5.safetensors"), "clip": saved(clip_tensors, folder / "clip.safetensors")}
+    return {
+        "t5": saved(t5_tensors, folder / "t5.safetensors"),
+        "clip": saved(clip_tensors, folder / "clip.safetensors"),
+    }
 
 
 def saved(tensors, path, metadata=None):

@@ -92,6 +92,18 @@ class Server:
         return name
 
 
+def our_chain(graph, model, conditioning, tokens, steps=3, denoise=1.0):
+    shifts = {"shift": "auto", "base_shift": 0.5, "max_shift": 1.15}
+    sigmas = graph.add("FluxScheduleShift", model=model, tokens=tokens, steps=steps, denoise=denoise, **shifts)[0]
+    inputs = {"model": model, "conditioning": conditioning, "tokens": tokens, "sigmas": sigmas}
+    return graph.add("EulerFluxSampler", **inputs, seed=5, add_noise=True, speed="exact")[0], sigmas
+
+
+def pictures(server, graph, source):
+    saver = graph.add("SaveImage", images=source, filename_prefix="picture")[0][0]
+    return [server.picture(shown) for shown in server.run(graph)[saver]["images"]]
+
+
 def link_models(base, models):
     for name, folder in MODEL_FOLDERS.items():
         (base / "models" / folder).mkdir(parents=True, exist_ok=True)
