@@ -1,11 +1,13 @@
 """Uses the canvas as a person does, with the mouse and the keyboard, for the browser tests and the screenshots."""
 
 import json
+import re
 from typing import Any
 
 from playwright.sync_api import Locator, Page
 
 from .host import PACK
+from .template_graphs import MINIATURE
 
 TEMPLATES = sorted((PACK / "example_workflows").glob("*.json"))
 Point = tuple[float, float]
@@ -27,6 +29,13 @@ _FRAMES = "async () => { for (let frame = 0; frame < 3; frame++) await new Promi
 
 def template(number: int) -> dict[str, Any]:
     return json.loads(TEMPLATES[number - 1].read_text("utf-8"))
+
+
+def on_the_miniature(workflow: dict[str, Any]) -> dict[str, Any]:
+    """A template with the miniature in place of every model file."""
+    for node in workflow["nodes"]:
+        node["properties"].pop("models", None)
+    return json.loads(re.sub(r'"[\w.-]+\.safetensors"', json.dumps(MINIATURE), json.dumps(workflow)))
 
 
 class Canvas:

@@ -34,7 +34,7 @@ class Binding {
       this.editor.viewport.setPicture(this.#picture?.size ?? [picture.naturalWidth, picture.naturalHeight]);
       this.refresh();
     });
-    picture.addEventListener("error", () => (this.upstream.unshowable = this.#picture?.url));
+    picture.addEventListener("error", () => this.upstream.unshowable.add(this.#picture?.url));
   }
 
   save(text) {
@@ -69,9 +69,13 @@ class Binding {
 
   #showPicture(picture) {
     this.#picture = picture;
-    if (picture) return void (this.editor.stage.picture.src = picture.url);
-    this.editor.stage.picture.removeAttribute("src");
-    this.editor.viewport.setPicture(null);
+    const { stage, viewport } = this.editor;
+    if (picture) {
+      stage.picture.src = `${picture.url}&fresh=${Date.now()}`; // a file may have been replaced under its name
+    } else {
+      stage.picture.removeAttribute("src");
+      viewport.setPicture(null);
+    }
   }
 
   /** The inputs that only a run can bring. */
@@ -83,7 +87,7 @@ class Binding {
   #notice() {
     if (this.#running) return { message: "running" };
     if (!isLinked(this.node, "image")) return { message: "unconnected" };
-    if (!this.#picture) return { message: this.upstream.unshowable ? "unloadable" : "notRun", button: "runUpstream" };
+    if (!this.#picture) return { message: this.upstream.pictureFailed ? "unloadable" : "notRun", button: "runUpstream" };
     if (!this.editor.viewport.size) return { message: "loading" };
     if (!this.editor.state.linked) return {};
     return { message: "linked", button: this.upstream.regions === undefined ? "runUpstream" : "takeOver" };

@@ -28,7 +28,8 @@ function loadedFile(value) {
 }
 
 export class Upstream {
-  unshowable = null; // the URL of a file that the browser failed on, such as a TIFF; a run's copy stands in for it
+  unshowable = new Set(); // URLs that the browser failed on, such as a TIFF's; a run's copy stands in for them
+  pictureFailed = false;
   #latest = {}; // for each input: its link, what the last run said, and the newer of that and a fetched value
 
   constructor(node) {
@@ -44,7 +45,10 @@ export class Upstream {
     const ran = (shown?.source ?? shown?.comparison)?.[0];
     const fromRun = this.#newest("image", ran && { url: viewUrl(ran.before), size: ran.size });
     const url = file && viewUrl(loadedFile(String(file)));
-    return url && url !== this.unshowable ? { url, isFile: true } : fromRun;
+    const candidates = [url && { url, isFile: true }, fromRun].filter(Boolean);
+    const picture = candidates.find((one) => !this.unshowable.has(one.url));
+    this.pictureFailed = candidates.length > 0 && !picture;
+    return picture;
   }
 
   get regions() {
