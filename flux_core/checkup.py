@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from .editing import Edit
-from .errors import optional_import
+from .errors import FluxError
 from .model.placement import GIB, pick_device
 from .model.survey import ROLES, identify
 from .options import SPEEDS, EditOptions, Progress
 from .pipeline import Pipeline
 from .text.glyphs import draw_glyphs
+from .text.ocr_models import PACKAGES, ocr_installed
 from .text.regions import Region
 
 _SIDE = 512
@@ -69,7 +70,8 @@ def _scene(old: str, new: str, width: int, height: int, tilt: int, ground: tuple
 
 def trial(load: Callable[[], Pipeline], options: EditOptions, progress: Progress) -> str:
     """Edit every scene at both speeds, one attempt each, and return a Markdown report."""
-    optional_import("rapidocr", "Measuring the spelling", "rapidocr onnxruntime")
+    if not ocr_installed():
+        raise FluxError(f"Measuring the spelling needs the OCR. Install it: python -m pip install {PACKAGES}")
     pipeline, scenes = load(), [_scene(*scene) for scene in _SCENES]
     pipeline.finish([Edit(scenes[0][0], [scenes[0][1]], replace(options, steps=1))])  # weights reach the GPU
     rows, right, seconds = [], dict.fromkeys(SPEEDS, 0), dict.fromkeys(SPEEDS, 0.0)

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -121,6 +122,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
     logging.basicConfig(format="fluxscribe: %(message)s")
+    warnings.filterwarnings("ignore", module="PIL")  # we have our own limit on size, and message for damaged EXIF
     try:
         from .commands import COMMANDS
 

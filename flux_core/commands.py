@@ -22,7 +22,7 @@ from .pictures import check_mask, side_by_side
 from .pipeline import Pipeline
 from .text.find import find_text, parse_pairs
 from .text.masks import LINE_BREAK, regions_from_mask
-from .text.ocr import ocr_installed
+from .text.ocr_models import PACKAGES, ocr_installed
 from .text.regions import Region, read_regions
 
 _DEMO_OUTPUT = Path("fluxscribe-demo.png")
@@ -52,8 +52,11 @@ def loader(arguments: Namespace, editing: bool) -> Callable[[], Pipeline]:
     folder = ModelFolder(arguments.models) if arguments.models and not arguments.demo else None
     files = choose_files(named, DEMO_FILES if arguments.demo else folder, editing)
     loras = [((folder.named(name) if folder else Path(name)).resolve(), strength) for name, strength in arguments.lora]
-    runtime = {name: getattr(arguments, name) for name in ("device", "dtype", "weight_dtype", "compile")}
-    return partial(Pipeline.load, **runtime | files, memory_gib=arguments.memory, loras=loras)
+    settings: dict[str, Any] = {
+        name: getattr(arguments, name) for name in ("device", "dtype", "weight_dtype", "compile")
+    }
+    settings.update(files)
+    return partial(Pipeline.load, **settings, memory_gib=arguments.memory, loras=loras)
 
 
 def edit_options(arguments: Namespace, **fixed: Any) -> EditOptions:
@@ -102,7 +105,7 @@ def edit(arguments: Namespace) -> int:
     write_picture(arguments.output, result.image, like=source)
     print(f"{result.summary}\nWrote {arguments.output}")
     if options.verify and not ocr_installed():
-        print("To have the spelling checked: python -m pip install rapidocr onnxruntime", file=sys.stderr)
+        print(f"To have the spelling checked: python -m pip install {PACKAGES}", file=sys.stderr)
     return 0
 
 

@@ -46,6 +46,8 @@ class LocalBackend:
     def __init__(self, models: ModelSet, adapter: PathLike | None, runtime: Runtime) -> None:
         self.device = placement.pick_device(runtime.device)
         self.dtype = placement.pick_dtype(runtime.dtype, self.device)
+        if runtime.compile:
+            placement.check_can_compile(self.device)
         self.config, self._vae_config = models.config, models.vae[0]
         self._models, self._runtime = models, runtime
         self._t5_layers: list[nn.Module] = []
@@ -138,7 +140,7 @@ class LocalBackend:
         working += key_cache_bytes(self.config, rows, self.dtype) if run.keeps_keys else 0
         stepping = [self.transformer, *([self.adapter] if self.adapter else [])]
         layers = placement.by_priority(stepping, self._t5_layers)
-        self._resident = placement.place(layers, self.device, self.dtype, self._capacity - working)
+        self._resident = placement.place(layers, self.device, self._capacity - working)
 
     @contextmanager
     def _memory_errors(self) -> Iterator[None]:

@@ -5,7 +5,6 @@ import logging
 import os
 import secrets
 import struct
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -55,17 +54,15 @@ class PictureFile:
 def _opened(path: str | Path) -> Iterator[ImageFile.ImageFile]:
     Image.init()
     try:
-        # Our own limit replaces Pillow's warning about size, and damaged EXIF is no reason to stop.
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            with Image.open(path, formats=[name for name in _READABLE if name in Image.OPEN]) as image:
-                limits.PICTURE_PIXELS.check(image.width * image.height)
-                _check_kind(image, path)
-                yield image
+        with Image.open(path, formats=[name for name in _READABLE if name in Image.OPEN]) as image:
+            limits.PICTURE_PIXELS.check(image.width * image.height)
+            _check_kind(image, path)
+            yield image
     except FileNotFoundError as error:
         raise FluxError(f"There is no picture at {path}. Check the path.") from error
     except Image.DecompressionBombError as error:
-        raise FluxError(f"{path} has too many pixels. {limits.PICTURE_PIXELS.cure}") from error
+        limit = limits.PICTURE_PIXELS
+        raise FluxError(f"{path} has too many pixels: the limit is {limit.most:,}. {limit.cure}") from error
     except (OSError, ValueError, SyntaxError, IndexError, EOFError, ImageCms.PyCMSError) as error:
         raise FluxError(f"Cannot read {path} as a picture ({error}). Save it again as PNG or JPEG.") from error
 

@@ -180,7 +180,7 @@ class Pipeline:
 
     def finish(self, edits: Sequence[Edit], progress: Progress | None = None) -> EditResult:
         """Paint until no edit has a crop pending. The total of `progress` grows when a retry is needed."""
-        self._check_can_edit()
+        self.check_can_edit()
         done = 0
         while waiting := [edit for edit in edits if edit.pending]:
             total = done + sum(len(edit.pending) * edit.options.steps for edit in waiting)
@@ -192,7 +192,7 @@ class Pipeline:
 
     def paint(self, edit: Edit, progress: Progress | None = None) -> list[Tensor]:
         """All the model's work for one round of an edit: its pending crops, repainted."""
-        self._check_can_edit()
+        self.check_can_edit()
         prompts = self.encode_prompts(crop.prompt for crop in edit.pending)
         steps, guidance, speed = edit.options.steps, edit.options.guidance, edit.options.speed
         painted = []
@@ -207,7 +207,7 @@ class Pipeline:
         length = T5_LENGTH if self.backend.config.guided else SCHNELL_T5_LENGTH
         return [self.backend.encode_prompt(text, length) for text in texts]
 
-    def _check_can_edit(self) -> None:
+    def check_can_edit(self) -> None:
         self.backend.config.check_is_fill()
         if self.backend.adapter is None:
             raise FluxError("Editing text needs the FLUX-Text adapter. Give its pytorch_lora_weights.safetensors.")

@@ -40,7 +40,7 @@ class _Worker:
             )
         torch.set_num_threads(threads)  # a CPU sums in another order with another number of threads
         pipeline = load()
-        pipeline._check_can_edit()
+        pipeline.check_can_edit()
         self._painter = Painter(pipeline, staging, self._deliveries.append, lambda: None)
         return pipeline.fingerprint
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..editing import Edit
 from ..errors import FluxError
+from ..model.prompt import CACHED_PROMPTS
 from ..picture_files import PictureFile, read_picture, write_picture
 from ..pipeline import Pipeline
 from ..text.find import find_text
@@ -21,7 +22,6 @@ from .jobs import Delivery, Job, Outcome, file_digest
 # A group's prompts are encoded together. Two groups are in memory at a time, as 12 bytes a pixel.
 GROUP_PICTURES, GROUP_PIXELS = 32, 48_000_000
 FIRST_GROUP = 4  # small, because the model stands idle until it has been read
-CACHED_PROMPTS = 64
 BACKLOG = 2  # painted pictures that may wait to be checked and written
 
 

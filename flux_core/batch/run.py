@@ -10,7 +10,7 @@ from .store import open_store
 
 def run_batch(plan: BatchPlan, pipeline: Pipeline, progress: Progress | None = None) -> BatchResult:
     """`progress` hears of pictures done, at every sampling step. The model is called on this thread only."""
-    pipeline._check_can_edit()
+    pipeline.check_can_edit()
     with open_store(plan) as store:
 
         def on_step() -> None:

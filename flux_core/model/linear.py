@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .low_rank import LowRank
-from .weights import FP8, Stored, Weights
+from .weights import Stored, Weights
 
 _FP8_MAX = torch.finfo(torch.float8_e4m3fn).max
 
@@ -33,8 +33,9 @@ _scratch = _Scratch()
 
 
 class StoredLinear(nn.Module):
-    def __init__(self, weight: Stored, bias: Tensor | None) -> None:
+    def __init__(self, weight: Stored, bias: Tensor | None, dtype: torch.dtype) -> None:
         super().__init__()
+        self.dtype = dtype  # of its inputs
         self.home = weight  # in RAM or mapped from the file; never changed
         self.weight = weight  # what a call reads: `home`, or its copy on the GPU
         self.bias = bias
@@ -83,7 +84,7 @@ def install(module: nn.Module, weights: Weights, device: torch.device, dtype: to
         if isinstance(layer, nn.Linear):
             bias = own["bias"].dense(device, dtype) if "bias" in own else None
             parent, _, leaf = name.rpartition(".")
-            setattr(module.get_submodule(parent), leaf, StoredLinear(own["weight"], bias))
+            setattr(module.get_submodule(parent), leaf, StoredLinear(own["weight"], bias, dtype))
         else:
             for leaf, stored in own.items():
                 setattr(layer, leaf, nn.Parameter(stored.dense(device, dtype), requires_grad=False))
@@ -92,8 +93,3 @@ def install(module: nn.Module, weights: Weights, device: torch.device, dtype: to
 
 def stored_linears(module: nn.Module) -> dict[str, StoredLinear]:
     return {name: layer for name, layer in module.named_modules() if isinstance(layer, StoredLinear)}
-
-
-def resident_bytes(weight: Stored, dtype: torch.dtype, fp8_kept: bool) -> int:
-    quantised = weight.unpack is not None or (fp8_kept and weight.data.dtype in FP8)
-    return weight.data.numel() * (weight.data.element_size() if quantised else dtype.itemsize)

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import nn
 
-from ..errors import FluxError
-from .linear import StoredLinear, resident_bytes, stored_linears
+from ..errors import FluxError, optional_import
+from .linear import StoredLinear, stored_linears
 from .transformer import runs_before_steps
-from .weights import holds_fp8
 
 GIB = 2**30
 _DRIVER_RESERVE = GIB // 2  # the allocator's slack and library workspaces
@@ -56,11 +55,11 @@ def by_priority(stepping: Iterable[nn.Module], rest: Iterable[nn.Module] = ()) -
     return [layer for _, layer in named] + [layer for module in rest for layer in stored_linears(module).values()]
 
 
-def place(layers: Sequence[StoredLinear], device: torch.device, dtype: torch.dtype, budget: int) -> int:
+def place(layers: Sequence[StoredLinear], device: torch.device, budget: int) -> int:
     """Keep as many of the first layers on `device` as fit in `budget` bytes. Returns the bytes kept."""
     used, kept = 0, 0
     for layer in layers:
-        size = resident_bytes(layer.home, dtype, holds_fp8(device))
+        size = layer.home.data.numel() * layer.home.kept_as(device, layer.dtype).itemsize
         if used + size > budget:
             break
         used, kept = used + size, kept + 1
@@ -68,7 +67,7 @@ def place(layers: Sequence[StoredLinear], device: torch.device, dtype: torch.dty
         layer.weight = layer.home
     for layer in layers[:kept]:
         if layer.weight is layer.home:
-            layer.weight = layer.home.to(device, dtype)
+            layer.weight = layer.home.to(device, layer.dtype)
     return used
 
 
@@ -77,3 +76,8 @@ def check_fp8_products(weight_dtype: str, device: torch.device, dtype: torch.dty
         return
     if device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 9) or dtype != torch.bfloat16:
         raise FluxError("fp8_e4m3fn_fast needs bfloat16 on an RTX 40 series card or newer. Choose fp8_e4m3fn instead.")
+
+
+def check_can_compile(device: torch.device) -> None:
+    if device.type == "cuda":
+        optional_import("triton", "Compiling", "triton (on Windows: triton-windows)")

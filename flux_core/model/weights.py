@@ -13,7 +13,7 @@ FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 Shapes = Mapping[str, tuple[int, ...]]
 
 
-def holds_fp8(device: torch.device) -> bool:
+def _holds_fp8(device: torch.device) -> bool:
     return device.type in ("cuda", "cpu")
 
 
@@ -30,14 +30,14 @@ class Stored:
     def plain(cls, tensor: Tensor) -> "Stored":
         return cls(tensor, tuple(tensor.shape))
 
+    def kept_as(self, device: torch.device, dtype: torch.dtype) -> torch.dtype:
+        """The storage type on `device`, for computing in `dtype`: the narrower one, where the device has it."""
+        own = self.data.dtype
+        return own if own.itemsize < dtype.itemsize and (own not in FP8 or _holds_fp8(device)) else dtype
+
     def to(self, device: torch.device, dtype: torch.dtype) -> "Stored":
-        """The same values on `device`: still quantised where that device can hold them, else as `dtype`."""
-        data = self.data
-        if data.dtype == torch.float64 or (data.dtype in FP8 and not holds_fp8(device)):
-            data = data.to(dtype)
-        data = data.to(device)
-        if self.unpack is None and data.dtype not in FP8:
-            data = data.to(dtype)
+        # Converted before it moves, so that no float64 or fp8 reaches a device without them.
+        data = self.data.to(self.kept_as(device, dtype)).to(device)
         return Stored(data, self.shape, None if self.scale is None else self.scale.to(device), self.unpack)
 
     def is_plain(self, dtype: torch.dtype) -> bool:

@@ -129,14 +129,14 @@ def _encoders(models: ModelSet, **host_options: Any) -> Any:
     options["dtype"] = comfy.utils.weight_dtype(clip_state)
     target = comfy.supported_models_base.ClipTarget(flux.FluxTokenizer, encoder_class)
     embeddings = folder_paths.get_folder_paths("embeddings")
-    encoders = comfy.sd.CLIP(target, embeddings, model_options=options, **host_options)
-    both = encoders.cond_stage_model
-    for module, state in ((both.t5xxl, t5_state), (both.clip_l, clip_state)):
-        if _HOST_CONVERTS_SCALES:
-            encoders.load_sd(state)
-        else:
-            _assign(module.transformer, state)
-            module.to(offload)
+    if _HOST_CONVERTS_SCALES:
+        return comfy.sd.CLIP(
+            target, embeddings, state_dict=[t5_state, clip_state], model_options=options, **host_options
+        )
+    encoders = comfy.sd.CLIP(target, embeddings, model_options=options)
+    _assign(encoders.cond_stage_model.t5xxl.transformer, t5_state)
+    _assign(encoders.cond_stage_model.clip_l.transformer, clip_state)
+    encoders.cond_stage_model.to(offload)
     return encoders
 
 

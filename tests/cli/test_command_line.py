@@ -1,13 +1,13 @@
 """The `fluxscribe` command, from files to files."""
 
 import json
+import struct
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-import torch
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageOps
 from support.models import random_picture
 from support.server import link_models
 
@@ -41,6 +41,20 @@ def reads(path, text):
     return read_back(read_picture(path).pixels, Region(text, BOX)).status == "right"
 
 
+def adobe_rgb_profile():
+    """sRGB's profile with Adobe RGB's primaries."""
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    primaries = {
+        b"rXYZ": (0.6097, 0.3111, 0.0195),
+        b"gXYZ": (0.2053, 0.6257, 0.0609),
+        b"bXYZ": (0.1492, 0.0632, 0.7446),
+    }
+    for tag, xyz in primaries.items():
+        (start,) = struct.unpack_from(">I", profile, profile.index(tag) + 4)
+        struct.pack_into(">3i", profile, start + 8, *(round(value * 65536) for value in xyz))
+    return bytes(profile)
+
+
 def test_help_imports_no_heavy_package():
     script = "import sys, flux_core.cli as cli; cli.build_parser(); print({'torch', 'numpy', 'cv2'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
@@ -53,13 +67,13 @@ def test_demo_writes_before_and_after_into_the_current_folder(run):
 
 
 def test_edit_keeps_a_phone_photos_orientation_profile_and_dpi_then_replaces_by_ocr(run):
-    exif, profile = Image.Exif(), ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    exif, profile = Image.Exif(), adobe_rgb_profile()
     exif[0x0112] = 6
     Image.open("shop.png").rotate(90, expand=True).save("照片 1.jpg", exif=exif, icc_profile=profile, dpi=(300, 300))
     assert run("edit", "照片 1.jpg", "--regions", "regions.json", "-o", "a.png", "--demo", "--steps", 1)[0] == 0
-    before, after = read_picture("照片 1.jpg").pixels, Image.open("a.png")
+    before, after = np.array(ImageOps.exif_transpose(Image.open("照片 1.jpg"))), Image.open("a.png")
     assert (after.size, after.info["icc_profile"], round(after.info["dpi"][0])) == ((400, 300), profile, 300)
-    assert torch.equal(read_picture("a.png").pixels[:, :90], before[:, :90]) and reads("a.png", "特价 ¥199")
+    assert np.array_equal(np.array(after)[:90], before[:90]) and reads("a.png", "特价 ¥199")
 
     status, out, _ = run(
         "edit", "a.png", "--replace", "199=>149", "-o", "b.png", "--demo", "--steps", 2, "--speed", "fast"

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -13,6 +14,7 @@ from support.models import changed, random_tensor, relative_error, saved
 
 from flux_core import FluxError, Pipeline
 from flux_core.bundled import DEMO_FILES
+from flux_core.model.files import read_weights
 from flux_core.model.survey import ModelFolder, choose_files
 from flux_core.model.transformer import FluxConfig, build_transformer
 from flux_core.model.weights import Stored, shapes_of
@@ -106,6 +108,19 @@ def test_gguf_transformer(kind, dev, load, tmp_path):
     meant = saved(layouts.write_gguf(dev, tmp_path / "dev.gguf", kind), tmp_path / "meant.safetensors")
     got = picture(load("flux1-dev", transformer=tmp_path / "dev.gguf"))
     assert relative_error(got, picture(load("flux1-dev", transformer=meant))) < 5e-3  # unpacked in float16
+
+
+@pytest.mark.parametrize("kind", ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS"])
+def test_gguf_block_types_that_only_llama_cpp_writes(kind, tmp_path):
+    import gguf
+
+    kind, writer = gguf.GGMLQuantizationType[kind], gguf.GGUFWriter(tmp_path / "blocks.gguf", "flux")
+    # Any bytes are valid blocks. Below 0x30, their float16 scales are small and finite.
+    blocks = np.random.default_rng(0).integers(0x10, 0x30, (4, 2 * gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
+    writer.add_tensor("layer.weight", blocks, raw_dtype=kind)
+    layouts.finish_gguf(writer)
+    got = read_weights(tmp_path / "blocks.gguf").get("layer.weight").dense(torch.device("cpu"), torch.float32)
+    assert relative_error(got, torch.from_numpy(gguf.dequantize(blocks, kind))) < 5e-3
 
 
 def test_gguf_t5(models, load, tmp_path):

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 import torch
-from support.models import box_mask, random_picture, random_tensor, relative_error
+from support.models import box_mask, changed, random_picture, random_tensor, relative_error
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -14,6 +14,7 @@ from flux_core import Prompt
 from flux_core.model import autoencoder, forward, placement
 from flux_core.model.bands import convolve_in_bands
 from flux_core.model.linear import stored_linears
+from flux_core.model.tokenizers import t5_ids
 from flux_core.model.transformer import runs_before_steps
 from flux_core.sampling.denoiser import live_tokens
 from flux_core.sampling.fill import fill_tokens
@@ -128,12 +129,24 @@ def test_a_short_budget_goes_to_the_layers_that_run_every_step(load):
     layers = placement.by_priority([backend.transformer, backend.adapter])
 
     def resident(budget):
-        assert placement.place(layers, gpu, torch.float32, budget) <= budget
+        assert placement.place(layers, gpu, budget) <= budget
         return {name for name, layer in named.items() if layer.weight.data.is_meta}
 
     assert resident(10 * needed) == set(named)
     assert resident(needed) == stepping
     assert set() < resident(needed // 2) < stepping
+
+
+def test_t5_gets_room_last_and_encodes_the_same_wherever_it_lies(load, models, tmp_path):
+    half = changed(models["t5"], tmp_path / "t5.safetensors", lambda t: {name: x.half() for name, x in t.items()})
+    pipeline = load("flux1-dev", t5=half, dtype="bfloat16", memory_gib=8)
+    (paged,) = pipeline.encode_prompts(["a fox"])
+    pipeline.generate(paged, 16, 16, steps=1)
+    (t5,) = pipeline.backend._t5_layers
+    own = list(stored_linears(t5).values())
+    assert all(layer.weight is not layer.home for layer in own)
+    assert torch.equal(pipeline.backend._prompts._t5.__wrapped__(t5_ids("a fox")), paged.t5)
+    assert placement.by_priority([pipeline.backend.transformer], [t5])[-len(own) :] == own
 
 
 @pytest.mark.parametrize("weight_dtype", ["fp8_e4m3fn", "fp8_e4m3fn_fast", "fp8_e5m2"])

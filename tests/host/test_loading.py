@@ -103,6 +103,14 @@ def test_a_stock_loaders_model_edits_and_generates(layout, host, models, any_siz
     assert relative_error(ours(host, model), stock(host, model)) < tolerance
 
 
+def test_the_checkpoint_loaders_model_edits(host, models, any_size):
+    tensors = layouts.prefixed(load_file(models["flux1-fill"]), "model.diffusion_model.")
+    path = saved(tensors | layouts.prefixed(load_file(models["ae"]), "vae."), host.base / "checkpoint.safetensors")
+    # As CheckpointLoaderSimple calls it, less the VAE and encoders, which it can build only at the real sizes.
+    model = host.comfy.sd.load_checkpoint_guess_config(str(path), output_vae=False, output_clip=False)[0]
+    assert relative_error(edit_with(host, model), edit_with(host, loaded(host, "flux1-fill").model)) < 1e-4
+
+
 @pytest.mark.skipif("COMFYUI_GGUF_PATH" not in os.environ, reason="set COMFYUI_GGUF_PATH to a ComfyUI-GGUF checkout")
 def test_comfyui_ggufs_model_edits_and_generates(host, models, any_size):
     spec = importlib.util.spec_from_file_location("gguf_pack", Path(os.environ["COMFYUI_GGUF_PATH"], "__init__.py"))

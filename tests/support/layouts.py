@@ -99,8 +99,12 @@ def write_gguf(tensors, path, kind, architecture="flux"):
         else:
             writer.add_tensor(name, tensor.numpy())
             meant[name] = tensor
+    finish_gguf(writer)
+    return meant
+
+
+def finish_gguf(writer):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return meant
