@@ -24,6 +24,16 @@ _SHOW = """(kinds) => {
     ds.offset = room.map((length, axis) => (80 + length / 2) / ds.scale - (start[axis] + stop[axis]) / 2);
     app.canvas.setDirty(true, true);
 }"""
+# The frontend drops a result that overtakes the reply to /prompt, so messages wait here until it has that reply.
+_HOLD_MESSAGES = """() => {
+    const { socket } = app.api, held = [];
+    const hold = (event) => { event.stopImmediatePropagation(); held.push(event.data); };
+    socket.addEventListener("message", hold, true);
+    window.releaseMessages = () => {
+        socket.removeEventListener("message", hold, true);
+        for (const data of held) socket.dispatchEvent(new MessageEvent("message", { data }));
+    };
+}"""
 _FRAMES = "async () => { for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame); }"
 
 
@@ -47,7 +57,7 @@ class Canvas:
         self.page.evaluate("([name, value]) => app.extensionManager.setting.set(name, value)", [name, value])
 
     def load(self, workflow: dict[str, Any]) -> None:
-        self.page.evaluate("async (workflow) => { await app.loadGraphData(workflow, true, true, 'test'); }", workflow)
+        self.page.evaluate("async (graph) => { await app.loadGraphData(graph, true, true, 'Fluxscribe'); }", workflow)
         self.page.evaluate(_FRAMES)
 
     def show(self, *kinds: str) -> None:
@@ -73,8 +83,11 @@ class Canvas:
 
     def run(self) -> str:
         """Press Ctrl+Enter, and return the prompt's id."""
+        self.page.evaluate(_HOLD_MESSAGES)
         with self.page.expect_response(lambda reply: reply.url.endswith("/prompt") and reply.request.post_data) as sent:
             self.page.keyboard.press("Control+Enter")
+        self.page.wait_for_function("!app.processingQueue")
+        self.page.evaluate("releaseMessages()")
         return sent.value.json()["prompt_id"]
 
     def settled(self) -> None:

@@ -89,7 +89,7 @@ def painted_mask() -> Groups:
     stitch = {"layout": ("GlyphMaskBuilder", "layout"), "images": ("VAEDecodeFlux", 0)}
     return {
         "1. Load and paint": [[_loader(FILL), _picture(PAINTED)]],
-        "2. Type and check": [[Node("GlyphMaskBuilder", placed, (480, 0)), _previewed("GlyphMaskBuilder")]],
+        "2. Type and check": [[Node("GlyphMaskBuilder", placed, (480, 820)), _previewed("GlyphMaskBuilder")]],
         "3. Sample each crop": [[condition, prompt], *_sampling("FluxTextCondition")],
         "4. Result": [[Node("FluxTextStitch", stitch, (480, 480)), *_saved("FluxTextStitch")[0]]],
     }

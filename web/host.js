@@ -54,6 +54,7 @@ export function addPanel(node, name, element, { width = PANEL_WIDTH, height, gro
 
 /** Put widgets behind the frontend's "advanced" switch, which leaves their height to a panel. */
 export function foldAway(node, names) {
+  if (!node.getLayoutWidgets) return; // older frontends cannot close the gap
   for (const widget of node.widgets.filter(({ name }) => names.includes(name))) {
     widget.advanced = widget.options.advanced = true;
   }

@@ -119,6 +119,10 @@ class Binding {
     this.refresh();
   }
 
+  get hasSettings() {
+    return this.node.widgets.some((widget) => widget.advanced);
+  }
+
   toggleSettings() {
     this.node.toggleAdvanced();
   }

@@ -33,7 +33,7 @@ export class Editor {
   #dialog = null;
   #frame = 0;
 
-  /** `host` has save(json), runUpstream(), toggleSettings(), and refresh(), which is called before each edit. */
+  /** `host` is attach.js's Binding. Its refresh() is called before each edit, so that none starts from old JSON. */
   constructor(host) {
     const changed = () => this.set({});
     this.host = host;

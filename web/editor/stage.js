@@ -16,6 +16,7 @@ const placed = ([x, y], unit) => `translate(${x} ${y}) scale(${unit})`;
 
 export class Stage {
   picture = html("img", { class: "fs-picture", alt: "", draggable: false });
+  #marks = new Map();
   #boxes = svg("svg", { class: "fs-boxes" });
   #glyphs = html("div", { class: "fs-glyphs" });
   #handles = svg("svg", { class: "fs-handles" });
@@ -28,11 +29,22 @@ export class Stage {
     this.picture.hidden = !size;
     if (size) this.picture.style.cssText = `width:${size[0]}px;transform:matrix(${scale},0,0,${scale},${origin})`;
     const view = { toStage: viewport.toStage, unit, centre: viewport.centre };
-    const marks = regions.map((region, index) => box(region, index, index === state.selected, preview, view));
-    // The selected box comes last, so that it is the one under the pointer.
-    this.#boxes.replaceChildren(...marks.filter((_, index) => index !== state.selected), marks[state.selected] ?? "");
+    this.#drawBoxes(regions, state.selected, preview.tiles, view);
     this.#drawGlyphs(regions, preview.tiles, viewport);
     this.#handles.replaceChildren(...(size && state.current ? handles(state.current, perspectiveMode, view) : []));
+  }
+
+  // Boxes that look the same keep their elements, so that a drag repaints only its own part of a large picture.
+  #drawBoxes(regions, selected, tiles, view) {
+    const placing = [view.toStage([0, 0]), view.toStage([1, 1]), view.unit];
+    const marks = regions.map((region, index) => {
+      const looks = [region, index, index === selected, Boolean(tiles[index]?.fault)];
+      const key = JSON.stringify([looks, placing]);
+      return [key, this.#marks.get(key) ?? box(...looks, view)];
+    });
+    if (marks[selected]) marks.push(...marks.splice(selected, 1)); // on top, so that it is the one under the pointer
+    this.#marks = new Map(marks);
+    keepOnly(this.#boxes, new Set(this.#marks.values()));
   }
 
   // A tile drawn for an earlier shape is stretched to the present one, so that text follows a drag at once.
@@ -47,9 +59,13 @@ export class Stage {
       image.style.transform = flatWherePossible(toPresent.multiply(toDrawn));
       images.add(image);
     });
-    for (const image of [...this.#glyphs.children]) if (!images.has(image)) image.remove();
-    for (const image of images) if (!image.parentNode) this.#glyphs.append(image);
+    keepOnly(this.#glyphs, images);
   }
+}
+
+function keepOnly(parent, children) {
+  for (const child of [...parent.children]) if (!children.has(child)) child.remove();
+  for (const child of children) if (!child.parentNode) parent.append(child);
 }
 
 // Browsers smooth a shrunken picture well only under a 2D transform.
@@ -58,10 +74,10 @@ function flatWherePossible(matrix) {
   return Math.abs(m14) + Math.abs(m24) < 1e-7 ? `matrix(${[a, b, c, d, e, f].map((value) => value / m44)})` : matrix;
 }
 
-function box(region, index, selected, preview, { toStage, unit }) {
+function box(region, index, selected, fault, { toStage, unit }) {
   const frame = frameOf(region).map(toStage);
   const rings = [region.polygon, ...(region.holes ?? [])].map((ring) => outline(ring.map(toStage)));
-  const [number, fault] = [String(index + 1), preview.tiles[index]?.fault];
+  const number = String(index + 1);
   const label = region.text.trim() ? number : `${number} ${say("erase")}`;
   const width = 8 + 7 * number.length + (label === number ? 0 : 32);
   const left = frame[0][0] > (width + 6) * unit ? -width - 6 : 6; // beside the box, where lines do not crowd it
@@ -77,7 +93,7 @@ function box(region, index, selected, preview, { toStage, unit }) {
     ),
   );
   group.classList.toggle("fs-selected", selected);
-  group.classList.toggle("fs-faulty", Boolean(fault));
+  group.classList.toggle("fs-faulty", fault);
   return group;
 }
 

@@ -20,7 +20,7 @@ const MODES = {
   glyphs: { icon: "M3 14L8 2l5 12M5 10h6", ...toggle("showsGlyphs") },
   compare: { icon: "M5.5 3H2v10h3.5M10.5 3H14v10h-3.5M8 1v14", ...toggle("comparing"), shown: (editor) => editor.comparison },
   runUpstream: { icon: "M13.5 9.5A5.7 5.7 0 1 1 13 5M13.5 1.5V5H10", run: ({ host }) => host.runUpstream(), shown: (editor) => editor.followsRun },
-  settings: { icon: "M2 4.5h12M2 11.5h12M6 2.5v4M10.5 9.5v4", run: ({ host }) => host.toggleSettings(), shown: (editor) => !editor.isLarge },
+  settings: { icon: "M2 4.5h12M2 11.5h12M6 2.5v4M10.5 9.5v4", run: ({ host }) => host.toggleSettings(), shown: (editor) => editor.host.hasSettings && !editor.isLarge },
 };
 const VIEWING = {
   zoomOut: { icon: LENS, run: (editor) => editor.zoomOut(), enabled: whenPicture },
