@@ -58,9 +58,9 @@ def running_browser() -> Iterator[Browser]:
         yield browser
 
 
-def open_comfyui(browser: Browser, url: str, settings: dict[str, Any] | None = None, **options: Any) -> Page:
-    """A page with the frontend ready. `settings` are ComfyUI's, and stay on the server; `options` are Playwright's."""
-    page = browser.new_page(**{"viewport": {"width": 1600, "height": 1000}, "reduced_motion": "reduce"} | options)
+def open_comfyui(browser: Browser, url: str, settings: dict[str, Any] | None = None) -> Page:
+    """A page with the frontend ready. `settings` are ComfyUI's, and stay on the server."""
+    page = browser.new_page(viewport={"width": 1600, "height": 1000}, reduced_motion="reduce")
     page.set_default_timeout(120_000)
     page.request.post(f"{url}/settings", data=_SETTINGS | (settings or {}))
     page.goto(url)

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from playwright.sync_api import Locator, Page
+from playwright.sync_api import Locator, Page, Response
 
 from .host import PACK
 from .template_graphs import MINIATURE
@@ -48,6 +48,10 @@ def on_the_miniature(workflow: dict[str, Any]) -> dict[str, Any]:
     return json.loads(re.sub(r'"[\w.-]+\.safetensors"', json.dumps(MINIATURE), json.dumps(workflow)))
 
 
+def _answers_a_prompt(reply: Response) -> bool:
+    return reply.url.endswith("/prompt") and reply.request.method == "POST"
+
+
 class Canvas:
     def __init__(self, page: Page) -> None:
         self.page = page
@@ -58,6 +62,7 @@ class Canvas:
 
     def load(self, workflow: dict[str, Any]) -> None:
         self.page.evaluate("async (graph) => { await app.loadGraphData(graph, true, true, 'Fluxscribe'); }", workflow)
+        self.page.evaluate("app.nodeOutputs = {}")  # the tab is reused, and would keep its last results
         self.page.evaluate(_FRAMES)
 
     def show(self, *kinds: str) -> None:
@@ -84,7 +89,7 @@ class Canvas:
     def run(self) -> str:
         """Press Ctrl+Enter, and return the prompt's id."""
         self.page.evaluate(_HOLD_MESSAGES)
-        with self.page.expect_response(lambda reply: reply.url.endswith("/prompt") and reply.request.post_data) as sent:
+        with self.page.expect_response(_answers_a_prompt) as sent:
             self.page.keyboard.press("Control+Enter")
         self.page.wait_for_function("!app.processingQueue")
         self.page.evaluate("releaseMessages()")

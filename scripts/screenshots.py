@@ -9,10 +9,11 @@ from .canvas_driver import Canvas, on_the_miniature, template
 from .host import PACK
 
 
-def _opened(browser: Browser, url: str, palette: str, vue: bool) -> Canvas:
+def _opened(browser: Browser, url: str, palette: str, width: int, vue: bool) -> Canvas:
     settings = {"Comfy.ColorPalette": palette, "Comfy.VueNodes.Enabled": vue, "Comfy.Graph.CanvasInfo": False}
-    size = {"width": 1400, "height": 1080}
-    return Canvas(open_comfyui(browser, url, settings | {"Comfy.Canvas.SelectionToolbox": False}, viewport=size))
+    page = open_comfyui(browser, url, settings | {"Comfy.Canvas.SelectionToolbox": False})
+    page.set_viewport_size({"width": width, "height": 1080})
+    return Canvas(page)
 
 
 def _save(canvas: Canvas, name: str) -> None:
@@ -38,18 +39,17 @@ def editor(canvas: Canvas) -> None:
 def chain(canvas: Canvas) -> None:
     canvas.load(on_the_miniature(template(3)))
     canvas.set_widget("FluxScheduleShift", "steps", 12)
-    canvas.page.set_viewport_size({"width": 1700, "height": 1080})
     canvas.show("LoadImage", "GlyphMaskBuilder", "PreviewImage", "FluxTextStitch")
     canvas.run()
     canvas.page.locator(".fs-comparison").wait_for()
-    canvas.page.locator('img[src*="ComfyUI_temp"]').first.wait_for(timeout=20_000)  # the numbered preview
+    canvas.page.locator('img[src*="ComfyUI_temp"]').first.wait_for()  # the numbered preview
     _save(canvas, "chain")
 
 
 def main(url: str = CANVAS_URL) -> None:
     with running_browser() as browser:
-        editor(_opened(browser, url, "dark", vue=False))
-        chain(_opened(browser, url, "light", vue=True))
+        editor(_opened(browser, url, "dark", 1400, vue=False))
+        chain(_opened(browser, url, "light", 1700, vue=True))
 
 
 if __name__ == "__main__":
