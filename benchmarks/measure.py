@@ -6,14 +6,13 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import SDPBackend
 
 from flux_core import Pipeline, Prompt, Region, draw_glyphs
 from flux_core.options import Progress
@@ -114,8 +113,11 @@ def measure(
     if work == "rate":
         return {"rate": matrix_rate(options["device"], scale.config(False).width)}
     setup = Setup(scale, fill=not work.startswith("dev"), **options)
-    run = job(work, tool, ScaledPipeline(CONTESTANTS[tool](setup), scale), speed)
-    with torch.inference_mode(), sdpa_kernel(getattr(SDPBackend, attention)) if attention else nullcontext():
+    backend = CONTESTANTS[tool](setup)
+    if attention:
+        backend.attention_order = [getattr(SDPBackend, attention)]
+    run = job(work, tool, ScaledPipeline(backend, scale), speed)
+    with torch.inference_mode():
         if work.endswith("step"):
             result = {"seconds": time_step(run, 10 if on_gpu else 5)}
             return result if setup.compile or attention else result | count_step(run)

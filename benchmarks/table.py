@@ -20,7 +20,8 @@ TITLES = {
 }
 _FP8, _PRODUCTS, _FAST = {"weight_dtype": "fp8_e4m3fn"}, {"weight_dtype": "fp8_e4m3fn_fast"}, {"speed": "fast"}
 _COMPILED = {"compile": True}
-# The first of each work is the peer that ratios refer to.
+_OURS = ("nodes", "library")
+# Ratios refer to the first peer that ran.
 _EVERYWHERE: list[tuple[str, str, Row]] = [
     *(("dev step", tool, {}) for tool in ("stock ComfyUI", "diffusers", "nodes", "library")),
     *(("dev step", tool, _COMPILED) for tool in ("diffusers", "nodes", "library")),
@@ -32,7 +33,7 @@ _EVERYWHERE: list[tuple[str, str, Row]] = [
     *(("dev picture", tool, _FAST) for tool in ("nodes", "library")),
 ]
 _ON_A_GPU: list[tuple[str, str, Row]] = [
-    *(("text step", "library", {"attention": name}) for name in ("CUDNN_ATTENTION", "FLASH_ATTENTION")),
+    *(("text step", "library", {"attention": name}) for name in ("FLASH_ATTENTION", "EFFICIENT_ATTENTION")),
     *(("edit", tool, _FP8 | {"memory_gib": gib}) for tool in ("nodes", "library") for gib in (11, 7)),
     ("edit", "library", _FAST | _COMPILED),
     ("dev picture", "stock ComfyUI", _PRODUCTS),
@@ -64,7 +65,7 @@ def label(tool: str, options: Row) -> str:
 
 
 def markdown(rows: list[Row], scale: Scale, rate: float) -> str:
-    lines = ["| Work | Tool | Time | Against the first | Of the matrix rate | GPU peak |", "|---|---|---|---|---|---|"]
+    lines = ["| Work | Tool | Time | Against the peer | Of the matrix rate | GPU peak |", "|---|---|---|---|---|---|"]
     counts = ["| Step | Tool | TFLOP | Other traffic | Operations | Activations |", "|---|---|---|---|---|---|"]
     for row in rows:
         start = f"| {TITLES[row['work']]} | {row['label']} |"
@@ -73,7 +74,7 @@ def markdown(rows: list[Row], scale: Scale, rate: float) -> str:
             continue
         share = f"{floor_flops(row['work'], scale) / rate / row['seconds']:.0%}" if "step" in row["work"] else ""
         peak = f"{row['gpu_peak'] / 2**30:.1f} GiB" if row.get("gpu_peak") else ""
-        lines.append(f"{start} {row['seconds']:.3g} s | {row['ratio']:.2f}x | {share} | {peak} |")
+        lines.append(f"{start} {row['seconds']:.3g} s | {row['ratio']} | {share} | {peak} |")
         if "flops" in row:  # scaled up to the real size
             traffic, held = (row[name] * scale.divisor**2 / 2**30 for name in ("bytes", "peak"))
             flops = row["flops"] * scale.divisor**3 / 1e12
@@ -88,9 +89,9 @@ def plot(rows: list[Row], title: str, path: Path) -> None:
     figure.suptitle(title)
     for axes, (work, name) in zip(figure.subplots(2, 2).flat, TITLES.items(), strict=True):
         shown = [row for row in rows if row["work"] == work and "seconds" in row][::-1]
-        colours = ["#d9822b" if row["label"].startswith(("nodes", "library")) else "#8a94a0" for row in shown]
+        colours = ["#d9822b" if row["label"].startswith(_OURS) else "#8a94a0" for row in shown]
         bars = axes.barh([row["label"] for row in shown], [row["seconds"] for row in shown], color=colours)
-        axes.bar_label(bars, [f"{row['ratio']:.2f}x" for row in shown], padding=3)
+        axes.bar_label(bars, [row["ratio"] for row in shown], padding=3)
         axes.set(title=name, xlabel="seconds", xmargin=0.18)
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=90)
@@ -112,8 +113,8 @@ def main() -> None:
             if work == wanted and (tool != "official" or arguments.official):
                 python = arguments.official_python if tool == "official" else sys.executable
                 row = measured(python, work=work, tool=tool, **common, **options)
-                first = first or row.get("seconds")
-                ratio = {"ratio": first / row["seconds"]} if "seconds" in row else {}
+                first = first or (None if tool in _OURS else row.get("seconds"))
+                ratio = {"ratio": f"{first / row['seconds']:.2f}x" if first and "seconds" in row else ""}
                 rows.append(row | ratio | {"work": work, "label": label(tool, options)})
     print(markdown(rows, scale, rate))
     if arguments.plot:

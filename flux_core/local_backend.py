@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .errors import FluxError
 from .model import autoencoder, placement
@@ -23,9 +24,12 @@ from .model.prompt import Prompt, PromptEncoder
 from .model.text_encoders import ClipEncoder, T5Encoder
 from .model.transformer import build_transformer, runs_before_steps
 from .options import WEIGHT_DTYPES, check_choice, check_number
-from .sampling.denoiser import key_cache_bytes
 from .sampling.run import Run, sample
 from .sampling.tokens import CELL
+
+# ComfyUI's order on Windows, where PyTorch has no flash kernel. The first that suits the device is used.
+_ATTENTION = (SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH)
+_BAND_BYTES = 2**30  # ample for the VAE's bands and its attention
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,8 @@ class LocalBackend:
             placement.check_can_compile(self.device)
         self.config, self._vae_config = models.config, models.vae[0]
         self._models, self._runtime = models, runtime
+        self.attention_order = list(_ATTENTION)
         self._t5_layers: list[nn.Module] = []
-        self._resident = 0
         self.adapter: Adapter | None = None
         if adapter:
             self.adapter, adapter_weights = read_adapter(Path(adapter))
@@ -114,33 +118,29 @@ class LocalBackend:
     def _run_vae(self, half: Callable[..., Tensor], batch: Tensor, pixels: int) -> Tensor:
         # At its widest the decoder holds about five full-size activations of the second level's width.
         needed = 5 * pixels * self._vae_config.widths[1] * self._vae_dtype.itemsize
-        fits = self._capacity is None or needed <= self._capacity - self._resident
+        fits = self._capacity is None or needed <= self._capacity
         device, convolve = (self.device, autoencoder.convolve_whole) if fits else ("cpu", convolve_in_bands)
         # Channels last is a third faster on a CPU. On a GPU, each norm would have to convert it back.
         layout = torch.channels_last if self.device.type == "cpu" else torch.contiguous_format
         with self._memory_errors():
+            self._leave_free(needed if fits else _BAND_BYTES)
             inputs = (one.to(device, self._vae_dtype).contiguous(memory_format=layout) for one in batch.split(1))
             return torch.cat([half(self.vae, one, convolve).float().cpu() for one in inputs])
 
     def sample(self, prompt: Prompt, guidance: float, run: Run, on_step: Callable[[int], None]) -> Tensor:
-        kernels = Kernels(compiled=self._runtime.compile)
+        config, kernels, text_rows = self.config, Kernels(compiled=self._runtime.compile), prompt.t5.shape[1]
         like = torch.empty(len(run.noise), device=self.device, dtype=self.dtype)
-        with self._memory_errors():
-            self._make_room(run, prompt.t5.shape[1])
-            return sample(
-                self.transformer, prompt, guidance if self.config.guided else None, run, like, kernels, on_step
-            )
-
-    def _make_room(self, run: Run, text_rows: int) -> None:
-        if self._capacity is None:
-            return
-        rows, width = run.rows(text_rows), self.config.width
         # A single block's activations come to about 18 widths a row; a rebuilt weight is up to 7 widths squared, twice.
-        working = (18 * rows * width + 14 * width**2) * self.dtype.itemsize
-        working += key_cache_bytes(self.config, rows, self.dtype) if run.keeps_keys else 0
-        stepping = [self.transformer, *([self.adapter] if self.adapter else [])]
-        layers = placement.by_priority(stepping, self._t5_layers)
-        self._resident = placement.place(layers, self.device, self._capacity - working)
+        working = (18 * run.rows(text_rows) + 14 * config.width) * config.width * self.dtype.itemsize
+        with self._memory_errors(), sdpa_kernel(self.attention_order, set_priority=True):
+            self._leave_free(working + run.key_cache_bytes(config, text_rows, self.dtype))
+            return sample(self.transformer, prompt, guidance if config.guided else None, run, like, kernels, on_step)
+
+    def _leave_free(self, working: int) -> None:
+        """Fill the GPU with the weights that are used most, up to `working` bytes short of what we may use."""
+        if self._capacity is not None:
+            stepping = [self.transformer, *([self.adapter] if self.adapter else [])]
+            placement.place(placement.by_priority(stepping, self._t5_layers), self.device, self._capacity - working)
 
     @contextmanager
     def _memory_errors(self) -> Iterator[None]:

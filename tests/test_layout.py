@@ -1,7 +1,9 @@
 """The import direction, and what the pack promises about installing."""
 
 import ast
+import re
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 import tomllib
@@ -51,3 +53,13 @@ def test_imports_point_down_and_are_relative(path):
 def test_manager_and_pip_install_the_same_packages():
     listed = [line for line in (ROOT / "requirements.txt").read_text().splitlines() if not line.startswith("#")]
     assert listed == tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+
+
+@pytest.mark.parametrize("page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]), ids=lambda page: page.name)
+def test_links_in_the_docs_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / unquote(target) if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]

@@ -89,6 +89,8 @@ def _beside_gelu(mixed: Tensor, hidden: Tensor) -> Tensor:
 
 
 def _as_matrix(layer: Layers) -> Callable[[Tensor], Tensor]:
+    if getattr(layer, "layout_type", None):  # the host's quantising kernels insist on a contiguous input
+        return lambda x: layer(x.contiguous())
     # Given two dimensions, Linear multiplies a strided input where it lies and adds the bias in the same kernel.
     return lambda x: layer(x.flatten(0, 1)).unflatten(0, x.shape[:2])
 

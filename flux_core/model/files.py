@@ -1,5 +1,6 @@
-"""Reading weight files: safetensors, a diffusers folder's shards and GGUF. Nothing is copied or unpickled."""
+"""Reading weight files: safetensors, a diffusers folder's shards and GGUF. They are mapped, never unpickled."""
 
+import json
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +15,7 @@ from .quantised import attach_scales
 from .weights import Stored, Weights
 
 SAFETENSORS = (".safetensors", ".sft")
+_LARGEST_HEADER = 100_000_000  # the format's own limit
 Metadata = dict[str, str]
 Mapper = Callable[[str], dict[str, Tensor]]
 
@@ -27,19 +29,49 @@ def read_metadata(path: Path) -> Metadata:
             f"{path.name} is not a .safetensors file. Pickled files (.ckpt, .pt, .bin) can run code and are never "
             "opened: download the model's .safetensors version."
         )
+    size = path.stat().st_size
     try:
-        with safe_open(path, "pt") as file:
-            return file.metadata() or {}
-    except (SafetensorError, OSError) as error:
+        # Not by safe_open: that maps the file, and Windows charges a mapping's whole size to the paging file.
+        with path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            header = json.loads(file.read(length if length < min(size, _LARGEST_HEADER) else 0))
+        metadata = header.pop("__metadata__", None) or {}
+        whole = size == 8 + length + max((entry["data_offsets"][1] for entry in header.values()), default=0)
+    except OSError as error:
         raise FluxError(
-            f"{path.name} is truncated or is not a safetensors file ({path.stat().st_size:,} bytes; {error}). "
-            "Download it again."
+            f"Cannot read {path} ({error.strerror}). Check that you may, and that it is not in use."
         ) from error
+    except (ValueError, LookupError, TypeError, AttributeError):
+        whole = False
+    if not whole:
+        raise _damaged(path, f"{size:,} bytes")
+    return metadata
+
+
+def _damaged(path: Path, detail: object) -> FluxError:
+    return FluxError(f"{path.name} is truncated or is not a safetensors file ({detail}). Download it again.")
 
 
 def map_safetensors(path: str) -> dict[str, Tensor]:
     with safe_open(path, "pt") as file:
         return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+
+
+def map_shapes(path: str) -> dict[str, Tensor]:
+    """Enough to identify a file. Matrices come without their values, so converting a layout copies nothing."""
+    return {name: tensor.to("meta") if tensor.ndim > 1 else tensor for name, tensor in map_safetensors(path).items()}
+
+
+def _mapped(path: Path, mapper: Mapper) -> dict[str, Tensor]:
+    try:
+        return mapper(str(path))
+    except (SafetensorError, ValueError) as error:
+        raise _damaged(path, error) from error
+    except (OSError, RuntimeError, MemoryError) as error:
+        raise FluxError(
+            f"The system has no room to map {path.name} ({error}). Close other programs or, on Windows, make the "
+            "paging file at least as large as the model files together."
+        ) from error
 
 
 def read_weights(path: Path, mapper: Mapper = map_safetensors) -> Weights:
@@ -50,7 +82,7 @@ def read_weights(path: Path, mapper: Mapper = map_safetensors) -> Weights:
     metadata: Metadata = {}
     for shard in _shards(path) if path.is_dir() else [path]:
         metadata |= read_metadata(shard)
-        found = mapper(str(shard))
+        found = _mapped(shard, mapper)
         if found.keys() & tensors.keys():
             raise FluxError(f"{path} holds more than one copy of a model. Name the file to use.")
         tensors |= found

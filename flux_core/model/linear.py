@@ -70,9 +70,11 @@ def _to_fp8_rows(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def _fp8_product(x: Tensor, weight: Stored, bias: Tensor | None) -> Tensor:
     rows, row_scale = _to_fp8_rows(x.reshape(-1, x.shape[-1]))
-    scale = row_scale.new_ones(()) if weight.scale is None else weight.scale
-    column_scale = scale.expand(weight.shape[0], 1).T.contiguous()
-    out = torch._scaled_mm(rows.contiguous(), weight.data.T, row_scale, column_scale, bias, out_dtype=x.dtype)
+    # The scales go on afterwards: PyTorch for Windows has no product with a scale for each row.
+    one = row_scale.new_ones(())
+    out = torch._scaled_mm(rows.contiguous(), weight.data.T, one, one, out_dtype=x.dtype).mul_(row_scale)
+    out = out if weight.scale is None else out.mul_(weight.scale.flatten())
+    out = out if bias is None else out.add_(bias)
     return out.unflatten(0, x.shape[:-1])
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ..errors import FluxError
 from . import foreign_names
-from .files import Mapper, map_safetensors, read_weights
 from .weights import Weights
 
 
@@ -85,8 +84,8 @@ def part_path(path: Path, part: Part) -> Path:
     return inner if inner.is_dir() else path
 
 
-def read_part(path: str | Path, part: Part, mapper: Mapper = map_safetensors) -> Weights:
-    weights = read_weights(part_path(Path(path), part), mapper)
+def read_part(path: str | Path, part: Part, read: Callable[[Path], Weights]) -> Weights:
+    weights = read(part_path(Path(path), part))
     found = part.find(weights)
     if found is None:
         raise FluxError(

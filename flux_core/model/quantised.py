@@ -11,8 +11,8 @@ from .weights import FP8, Stored, Weights
 
 _FORMATS = {"float8_e4m3fn": torch.float8_e4m3fn, "float8_e5m2": torch.float8_e5m2}
 _WEIGHT_SCALES = ("scale_weight", "weight_scale")
-# Input scales only calibrate fp8 products, which measure their input here.
-_NOTES = ("scaled_fp8", "comfy_quant", "scale_input", "input_scale")
+_INPUT_SCALES = ("scale_input", "input_scale")
+_NOTES = ("scaled_fp8", "comfy_quant", *_INPUT_SCALES)
 _REFUSED = {
     "bitsandbytes__nf4": "NF4",
     "bitsandbytes__fp4": "FP4",
@@ -37,7 +37,9 @@ def attach_scales(source: str, tensors: dict[str, Tensor], metadata: dict[str, s
             raise FluxError(f"{source}: the scale {name} fits no weight and would go unused. Download the file again.")
         if weight.data.dtype == torch.uint8 and (kind := _format_of(layer, formats)):
             weight = replace(weight, data=weight.data.view(_FORMATS[kind]))
-        stored[f"{layer}.weight"] = replace(weight, scale=scale.reshape(() if scale.numel() == 1 else (-1, 1)))
+        calibration = next((tensors[key] for leaf in _INPUT_SCALES if (key := f"{layer}.{leaf}") in tensors), None)
+        scale = scale.reshape(() if scale.numel() == 1 else (-1, 1))
+        stored[f"{layer}.weight"] = replace(weight, scale=scale, input_scale=calibration)
 
     marked = tuple(name.removesuffix("scaled_fp8") for name in tensors if leaves[name] == "scaled_fp8")
     for name, weight in stored.items():

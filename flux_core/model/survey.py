@@ -1,4 +1,4 @@
-"""What the files in a ComfyUI `models` folder are, judged by their headers."""
+"""What the files in a ComfyUI `models` folder are, judged by their tensors' names and shapes."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -10,7 +10,7 @@ from ..errors import FluxError
 from . import parts
 from .adapter import read_adapter_deltas
 from .autoencoder import check_vae
-from .files import SAFETENSORS, read_weights
+from .files import SAFETENSORS, map_shapes, read_weights
 from .text_encoders import check_clip, check_t5
 from .transformer import check_transformer
 from .weights import Weights
@@ -62,6 +62,10 @@ class Found:
     width: int = 0  # what a text encoder gives
 
 
+def _read_shapes(path: Path) -> Weights:
+    return read_weights(path, map_shapes)
+
+
 def model_paths(models: Path) -> list[Path]:
     if not any((models / name).is_dir() for name in _FOLDERS):
         raise FluxError(f"{models} has no diffusion_models, vae or loras folder. Name ComfyUI's `models` folder.")
@@ -75,7 +79,7 @@ def identify(path: Path) -> list[Found]:
     found: list[Found] = []
     for source in dict.fromkeys(parts.part_path(path, part) for part in parts.PARTS):
         try:
-            found.extend(_parts_in(path, read_weights(source)))
+            found.extend(_parts_in(path, _read_shapes(source)))
         except FluxError as error:
             found.append(Found(path, "", str(error)))
     return found
@@ -155,7 +159,7 @@ def choose_files(
                 "No model is given. Give --models with ComfyUI's models folder, or --transformer, or --demo."
             )
         files["transformer"] = folder.only("fill" if editing else "generator", "--transformer")
-    config, _ = check_transformer(parts.read_part(files["transformer"], parts.TRANSFORMER))
+    config, _ = check_transformer(parts.read_part(files["transformer"], parts.TRANSFORMER, _read_shapes))
     (config.check_is_fill if editing else config.check_can_generate)()
     widths = {"vae": 0, "t5": config.text_width, "clip": config.pooled_width} | ({"adapter": 0} if editing else {})
     if widths.keys() - files.keys():

@@ -12,6 +12,7 @@ from .weights import Weights
 
 Settings = dict[str, Any]  # in transformers' words, which ComfyUI's encoders use as well
 _T5_VOCABULARY = 32128
+_POSITIONS = "embeddings.position_embedding.weight"
 _POSITION_BIAS = "encoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
 
 
@@ -51,15 +52,14 @@ def check_clip(weights: Weights) -> tuple[Settings, Weights]:
     shapes = {f"{name}.weight": shape for name, shape in layers.items()}
     shapes |= {f"{name}.bias": shape[:1] for name, shape in layers.items()}
     shapes["embeddings.token_embedding.weight"] = (CLIP_END + 1, width)
-    # Fine-tunes for longer prompts have more positions; the first 77 are the same.
-    positions = max(CLIP_LENGTH, tower.size("embeddings.position_embedding.weight", 0))
-    shapes["embeddings.position_embedding.weight"] = (positions, width)
+    shapes[_POSITIONS] = (CLIP_LENGTH, width)
+    if tower.size(_POSITIONS, 0) > CLIP_LENGTH:  # Long-CLIP; our prompts reach only its first positions
+        tower.tensors[_POSITIONS] = tower.get(_POSITIONS).rows(torch.arange(CLIP_LENGTH))
     settings = {
         "hidden_size": width,
         "intermediate_size": hidden,
         "num_hidden_layers": depth,
         "num_attention_heads": max(1, width // 64),
-        "max_position_embeddings": positions,
     }
     return settings, tower.exactly(shapes, spare=("embeddings.position_ids", "text_projection."))
 

@@ -25,6 +25,7 @@ class Stored:
     shape: tuple[int, ...]
     scale: Tensor | None = None  # float32; one value, or a column with one for each row
     unpack: Callable[[Tensor], Tensor] | None = None
+    input_scale: Tensor | None = None  # calibrates ComfyUI's fp8 products; ours measure each input
 
     @classmethod
     def plain(cls, tensor: Tensor) -> "Stored":
@@ -36,9 +37,12 @@ class Stored:
         return own if own.itemsize < dtype.itemsize and (own not in FP8 or _holds_fp8(device)) else dtype
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Stored":
-        # Converted before it moves, so that no float64 or fp8 reaches a device without them.
-        data = self.data.to(self.kept_as(device, dtype)).to(device)
-        return Stored(data, self.shape, None if self.scale is None else self.scale.to(device), self.unpack)
+        kept = self.kept_as(device, dtype)
+        if device.type == "cuda":  # it casts far faster than the CPU
+            data = self.data.to(device, non_blocking=True).to(kept)
+        else:  # cast first, so that no float64 or fp8 reaches a device without them
+            data = self.data.to(kept).to(device)
+        return Stored(data, self.shape, None if self.scale is None else self.scale.to(data.device), self.unpack)
 
     def is_plain(self, dtype: torch.dtype) -> bool:
         return self.unpack is None and self.scale is None and self.data.dtype == dtype
@@ -64,11 +68,11 @@ def stack_rows(parts: list[Stored]) -> Stored:
     if len(parts) == 1:
         return parts[0]
     if any(part.unpack or part.data.dtype != parts[0].data.dtype for part in parts):
-        return Stored.plain(torch.cat([part.dense(torch.device("cpu"), torch.float32) for part in parts]))
+        return Stored.plain(torch.cat([part.dense(part.data.device, torch.float32) for part in parts]))
     joined = Stored.plain(torch.cat([part.data for part in parts]))
     if all(part.scale is None for part in parts):
         return joined
-    columns = [torch.ones(part.shape[0], 1) * (1 if part.scale is None else part.scale) for part in parts]
+    columns = [(torch.ones(()) if p.scale is None else p.scale).to(p.data.device).expand(p.shape[0], 1) for p in parts]
     return replace(joined, scale=torch.cat(columns))
 
 

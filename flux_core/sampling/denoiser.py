@@ -10,7 +10,7 @@ from ..model.attention import Kernels
 from ..model.blocks import Layers
 from ..model.forward import Control, KeyCache, forward
 from ..model.prepare import Conditions, prepare
-from ..model.transformer import TOKEN_CHANNELS, FluxConfig
+from ..model.transformer import TOKEN_CHANNELS
 
 EDIT_REFRESH = 7  # a fast edit runs the whole model every this many steps
 LIVE_MARGIN = 1  # tokens around the mask that it recomputes at the others
@@ -86,7 +86,3 @@ def at_speed(
         if len(live):
             return NearMask(exact, live, refresh or min(EDIT_REFRESH, math.ceil(len(sigmas) / 2)))
     return SkippingSteps(exact, sigmas, refresh or GENERATE_REFRESH)
-
-
-def key_cache_bytes(config: FluxConfig, rows: int, dtype: torch.dtype) -> int:
-    return 2 * (config.double_blocks + config.single_blocks) * rows * config.width * dtype.itemsize

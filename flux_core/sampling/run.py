@@ -10,6 +10,7 @@ from ..model.attention import Kernels
 from ..model.blocks import Layers
 from ..model.prepare import Conditions, Positioned
 from ..model.prompt import Prompt
+from ..model.transformer import FluxConfig
 from .denoiser import Denoiser, at_speed
 from .euler import Velocity, euler, keeping_unmasked
 from .tokens import FluxTokens, grid, pack, to_raw, token_ids, unpack
@@ -34,9 +35,10 @@ class Run:
         glyph = self.tokens.glyph
         return len(self.noise) * (text_rows + self.tokens.count + (glyph.positioned.tokens.shape[1] if glyph else 0))
 
-    @property
-    def keeps_keys(self) -> bool:
-        return self.speed == "fast" and self.tokens.context is not None
+    def key_cache_bytes(self, config: FluxConfig, text_rows: int, dtype: torch.dtype) -> int:
+        """What a fast edit keeps between steps: every block's keys and values."""
+        blocks = config.double_blocks + config.single_blocks if self.speed == "fast" and config.is_fill else 0
+        return 2 * blocks * self.rows(text_rows) * config.width * dtype.itemsize
 
 
 def fit(tensor: Tensor, like: Tensor) -> Tensor:

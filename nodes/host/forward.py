@@ -17,7 +17,7 @@ from ...flux_core.model.autoencoder import LATENT_CHANNELS
 from ...flux_core.model.forward import Control
 from ...flux_core.model.prompt import Prompt
 from ...flux_core.model.tokenizers import T5_LENGTH
-from ...flux_core.sampling.denoiser import Denoiser, at_speed, key_cache_bytes
+from ...flux_core.sampling.denoiser import Denoiser, at_speed
 from ...flux_core.sampling.run import Run, conditions_for, fit
 from ...flux_core.sampling.tokens import FluxTokens, grid, pack, unpack
 from . import checks
@@ -66,9 +66,9 @@ class HostForward:
             for entry in entries:
                 checks.check_conditioning(entry, config, self.tokens.context is not None)
         room = 2.0 if self.tokens.glyph else 1.0
-        if self.run is not None and self.run.keeps_keys:
-            dtype = model.model.manual_cast_dtype or model.model_dtype()
-            room += key_cache_bytes(config, self.run.rows(T5_LENGTH), dtype) / model.model.memory_required(shape)
+        if self.run is not None:
+            cache = self.run.key_cache_bytes(config, T5_LENGTH, model.model.manual_cast_dtype or model.model_dtype())
+            room += len(conds["positive"]) * cache / model.model.memory_required(shape)
         return executor(model, (*shape[:2], math.ceil(shape[2] * room), shape[3]), conds, *args, **kwargs)
 
     def _wrap_forward(self, executor: Any, *args: Any, **kwargs: Any) -> Tensor:

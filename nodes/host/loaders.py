@@ -23,7 +23,7 @@ from ...flux_core.model.autoencoder import LATENT_CHANNELS, VaeConfig
 from ...flux_core.model.model_set import ModelSet, read_models
 from ...flux_core.model.transformer import HEAD_SIZE, FluxConfig
 from ...flux_core.model.weights import FP8, Weights
-from .residency import StepsFirstPatcher
+from .residency import OffloadPatcher
 
 StateDict = dict[str, Tensor]
 _CPU = torch.device("cpu")
@@ -43,9 +43,6 @@ def load_all(paths: dict[str, Path], weight_dtype: str) -> tuple[Any, Any, Any]:
 
 
 def _read(paths: dict[str, Path]) -> ModelSet:
-    for path in paths.values():
-        if path.suffix.lower() == ".gguf":
-            raise FluxError(f"{path.name} is GGUF. Load it with ComfyUI-GGUF's loader, whose output fits these nodes.")
     return read_models(**paths, mapper=comfy.utils.load_torch_file)
 
 
@@ -58,7 +55,10 @@ def _state_dict(weights: Weights, device: torch.device, fp8_products: bool = Fal
         if castable and scale is None:
             state[name] = stored.data
         elif castable and scale is not None and not scale.ndim and kind == torch.float8_e4m3fn:
-            state[name], state[name.removesuffix("weight") + "scale_weight"] = stored.data, scale
+            layer = name.removesuffix(".weight")
+            state[name], state[f"{layer}.scale_weight"] = stored.data, scale
+            if fp8_products and stored.input_scale is not None:
+                state[f"{layer}.scale_input"] = stored.input_scale.float().reshape(())
             # Two elements ask for full-precision products.
             state["scaled_fp8"] = torch.zeros(0 if fp8_products else 2, dtype=kind)
         else:
@@ -81,7 +81,7 @@ def stock_model(models: ModelSet, weight_dtype: str, **host_options: Any) -> Any
         state, {"dtype": storage, "fp8_optimizations": fast}, **host_options
     )
     if type(model).__name__ in ("ModelPatcher", "CoreModelPatcher"):  # not the one that pages on demand
-        model.__class__ = StepsFirstPatcher
+        model.__class__ = OffloadPatcher
     return model
 
 
@@ -106,7 +106,7 @@ def _model_on_older_host(config: FluxConfig, state: StateDict, storage: torch.dt
     model = host_config.get_model(state, "")
     _assign(model.diffusion_model, state if scaled else {name: tensor.to(dtype) for name, tensor in state.items()})
     offload = memory.unet_offload_device()
-    return StepsFirstPatcher(model.to(offload), load_device=device, offload_device=offload)
+    return OffloadPatcher(model.to(offload), load_device=device, offload_device=offload)
 
 
 def _assign(module: nn.Module, state: StateDict) -> None:
@@ -137,6 +137,7 @@ def _encoders(models: ModelSet, **host_options: Any) -> Any:
     _assign(encoders.cond_stage_model.t5xxl.transformer, t5_state)
     _assign(encoders.cond_stage_model.clip_l.transformer, clip_state)
     encoders.cond_stage_model.to(offload)
+    encoders.patcher.__class__ = OffloadPatcher
     return encoders
 
 
@@ -173,5 +174,5 @@ def load_adapter(path: Path) -> Adapter:
 def _adapter(path: Path, changed: int) -> Adapter:
     adapter, weights = read_adapter(path, comfy.ops.manual_cast.Linear)
     _assign(adapter, {name: _unquantised(weights, name) for name in weights.tensors})
-    adapter.patcher = StepsFirstPatcher(adapter, memory.get_torch_device(), memory.unet_offload_device())
+    adapter.patcher = OffloadPatcher(adapter, memory.get_torch_device(), memory.unet_offload_device())
     return adapter

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ...flux_core.errors import FluxError
 from ...flux_core.model.prompt import PromptEncoder
-from ...flux_core.model.tokenizers import CLIP_END, CLIP_LENGTH, clip_ids, t5_ids
+from ...flux_core.model.tokenizers import CLIP_END, clip_ids
 
 _encoders: "weakref.WeakKeyDictionary[Any, PromptEncoder]" = weakref.WeakKeyDictionary()
 
@@ -27,21 +27,25 @@ def prompt_encoder(clip: Any) -> PromptEncoder:
     return _encoders[clip]
 
 
-def _tokens(t5: tuple[int, ...], clip: tuple[int, ...]) -> dict[str, list[list[tuple[int, float]]]]:
-    padded = clip + (CLIP_END,) * (CLIP_LENGTH - len(clip))
-    return {"t5xxl": [[(token, 1.0) for token in t5]], "l": [[(token, 1.0) for token in padded]]}
+def _weighted(ids: tuple[int, ...]) -> list[list[tuple[int, float]]]:
+    return [[(token, 1.0) for token in ids]]
+
+
+def _clip_tokens(clip: Any, ids: tuple[int, ...]) -> list[list[tuple[int, float]]]:
+    return _weighted(ids + (CLIP_END,) * (clip.tokenizer.clip_l.max_length - len(ids)))
 
 
 def _t5(clip: Any, ids: tuple[int, ...]) -> Tensor:
-    return clip.encode_from_tokens(_tokens(ids, clip_ids("")))
+    return clip.encode_from_tokens({"t5xxl": _weighted(ids), "l": _clip_tokens(clip, clip_ids(""))})
 
 
 def _pooled(clip: Any, ids: tuple[int, ...]) -> Tensor:
-    tokens, patcher = _tokens(t5_ids("", 1), ids), clip.patcher
+    """CLIP-L alone, and where it lies: loading it brings T5 to the GPU too, and pushes the transformer off."""
+    patcher, encoders = clip.patcher, clip.cond_stage_model
     applied = patcher.model.current_weight_patches_uuid
     weights_current = applied == patcher.patches_uuid or (applied is None and not patcher.patches)
-    if not weights_current or getattr(patcher, "is_dynamic", bool)():
-        return clip.encode_from_tokens(tokens, return_pooled=True)[1]
-    # CLIP-L runs where it lies. Asking the host would bring T5 to the GPU too, and push the transformer off it.
-    clip.cond_stage_model.reset_clip_options()
-    return clip.cond_stage_model.clip_l.encode_token_weights(tokens["l"])[1]
+    encoders.reset_clip_options()
+    if not weights_current or getattr(patcher, "is_dynamic", bool)():  # a dynamic load moves only what is then used
+        clip.load_model()
+        encoders.set_clip_options({"execution_device": patcher.load_device})
+    return encoders.clip_l.encode_token_weights(_clip_tokens(clip, ids))[1]

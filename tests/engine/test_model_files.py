@@ -15,7 +15,8 @@ from support.models import changed, random_tensor, relative_error, saved
 from flux_core import FluxError, Pipeline
 from flux_core.bundled import DEMO_FILES
 from flux_core.model.files import read_weights
-from flux_core.model.survey import ModelFolder, choose_files
+from flux_core.model.model_set import read_models
+from flux_core.model.survey import ModelFolder, choose_files, identify
 from flux_core.model.transformer import FluxConfig, build_transformer
 from flux_core.model.weights import Stored, shapes_of
 
@@ -220,6 +221,28 @@ def test_unreadable_files(name, content, message, models, load, tmp_path):
 def test_the_miniatures_files_do_not_mix_with_others(role, message, load):
     with pytest.raises(FluxError, match=message):
         load("flux1-fill", **{role: DEMO_FILES[role]})
+
+
+def test_a_full_paging_file_is_not_blamed_on_the_model(models):
+    def refuse(path):
+        raise OSError("The paging file is too small for this operation to complete. (os error 1455)")
+
+    with pytest.raises(FluxError, match=r"no room to map ae.safetensors.*paging file at least"):
+        read_weights(models["ae"], refuse)
+
+
+def test_a_checkpoint_is_mapped_once(models, tmp_path):
+    parts, mapped = [load_file(models[name]) for name in ("flux1-dev", "ae", "t5", "clip")], []
+    path = saved(layouts.all_in_one(*parts), tmp_path / "all.safetensors")
+    read_models(path, path, path, path, lambda name: mapped.append(name) or load_file(name))
+    assert mapped == [str(path)]
+
+
+@pytest.mark.parametrize("quantised", [False, True])
+def test_a_diffusers_layout_is_identified_from_shapes(quantised, dev, tmp_path):
+    tensors = layouts.as_diffusers(dev)
+    (found,) = identify(saved(layouts.as_scaled_fp8(tensors, "old")[0] if quantised else tensors, tmp_path / "a.sft"))
+    assert (found.role, "scaled float8" in found.note) == ("generator", quantised)
 
 
 def test_files_are_found_in_a_models_folder_by_content(models, tmp_path):

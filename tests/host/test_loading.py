@@ -73,6 +73,24 @@ def test_our_loader_reads_an_all_in_one_checkpoint(host, models):
     assert relative_error(picture(together), picture(loaded(host, "flux1-dev"))) < 1e-4
 
 
+def test_long_clip_encodes_as_its_first_positions(host, models):
+    tensors, name = load_file(models["clip"]), "text_model.embeddings.position_embedding.weight"
+    longer = put(host, "text_encoders", "long", tensors | {name: torch.cat([tensors[name], torch.ones(171, 32)])})
+    clips = loaded(host, "flux1-dev", clip=longer).clip, loaded(host, "flux1-dev").clip
+    encoded = (host.run("EncodeT5CLIP", clip=clip, prompt="a fox", t5_length=8) for clip in clips)
+    assert relative_error(*(result[0][0][1]["pooled_output"] for result in encoded)) < 1e-5
+
+
+def test_fp8_products_get_the_files_calibration(host, models):
+    stored = layouts.as_scaled_fp8(load_file(models["flux1-dev"]), "old")[0] | {
+        "img_in.scale_input": torch.tensor(0.25)
+    }
+    name = put(host, "diffusion_models", "calibrated", stored)
+    model = loaded(host, "", transformer=name, weight_dtype="fp8_e4m3fn_fast").model
+    state = model.model.diffusion_model.img_in.state_dict()
+    assert state.get("scale_input", state.get("input_scale")) == 0.25
+
+
 def test_weight_dtype_fp8_equals_a_plain_fp8_file(host, models):
     name = put(host, "diffusion_models", "cast", in_layout("plain fp8", load_file(models["flux1-fill"]))[0])
     cast, file = loaded(host, "flux1-fill", weight_dtype="fp8_e4m3fn").model, loaded(host, "", transformer=name).model
@@ -129,6 +147,7 @@ def test_a_short_budget_keeps_the_layers_of_every_step(host):
     with partly_loaded(host, 0.93):
         ours(host, fill.model, tokens=tokens)
         left_out = [name for name, layer in tree.named_modules() if hasattr(layer, "prev_comfy_cast_weights")]
+    assert all(tree.get_submodule(name).weight.untyped_storage().resizable() for name in left_out)  # not mapped
     assert left_out and [name for name in left_out if not runs_before_steps(name)] == []
 
 
