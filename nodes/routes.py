@@ -2,10 +2,14 @@
 
 import asyncio
 import json
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from aiohttp import web
 
@@ -13,6 +17,7 @@ from ..flux_core.errors import FluxError
 from ..flux_core.limits import Limit
 from .host import files
 
+_PACK = Path(__file__).parent.parent  # unresolved: ComfyUI names a linked pack after the link
 _REQUEST_BYTES = Limit(4_000_000, "bytes in a preview request", "Simplify the regions' outlines.")
 # One thread: the event loop stays free, and a burst of previews cannot take the cores from a run.
 _WORKER = ThreadPoolExecutor(1, "fluxscribe-canvas")
@@ -24,6 +29,18 @@ def register_routes() -> None:
     if server is not None:
         server.routes.post("/fluxscribe/glyphs")(_handler(_glyphs))
         server.routes.post("/fluxscribe/samples")(_handler(_samples))
+        if quote(_PACK.name) != _PACK.name:
+            # ComfyUI's own routes never match a pack's folder that has a space or Chinese in its name.
+            for prefix, folder in (("/extensions", "web"), ("/api/workflow_templates", "example_workflows")):
+                route = f"{prefix}/{{pack:{re.escape(_PACK.name)}}}/{{file:.+}}"
+                server.app.router.add_get(route, partial(_shipped_file, _PACK / folder))
+
+
+async def _shipped_file(folder: Path, request: web.Request) -> web.FileResponse:
+    shipped = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*.*")}
+    if request.match_info["file"] not in shipped:
+        raise web.HTTPNotFound
+    return web.FileResponse(shipped[request.match_info["file"]])
 
 
 def _glyphs(asked: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import psutil
 import pytest
 import torch
 from support.models import box_mask, random_picture, relative_error
-from support.server import Graph, NodeError, our_chain, pictures
+from support.server import Graph, NodeError, our_chain, pictures, running_server
 
 from flux_core import Region, regions_from_mask
 from flux_core.bundled import DEMO
@@ -69,6 +69,16 @@ def test_every_node_is_registered_with_tooltips(server):
         declared = info["input"]["required"] | info["input"].get("optional", {})
         assert all(options["tooltip"] for _, options in declared.values()), name
         assert len(info["output_tooltips"]) == len(info["output"]), name
+
+
+def test_a_folder_name_with_a_space_and_chinese_keeps_nodes_scripts_and_templates(tmp_path):
+    with running_server(tmp_path, folder_name="文字 flux-scribe (1)") as server:
+        assert server.get("/object_info/FluxTextEdit")
+        scripts = [path for path in server.get("/extensions") if "flux-scribe" in path]
+        ((pack, templates),) = server.get("/api/workflow_templates").items()
+        assert scripts and all(server.http.get(server.url + path).ok for path in scripts)
+        assert server.get(f"/api/workflow_templates/{pack}/{templates[0]}.json")["nodes"]
+        assert server.http.get(f"{server.url}/extensions/{pack}/..%2FLICENSE").status_code in (403, 404)
 
 
 @pytest.mark.parametrize(("name", "width", "height"), [("flux1-dev", 160, 96), ("flux1-schnell", 136, 72)])

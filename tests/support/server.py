@@ -111,12 +111,11 @@ def link_models(base, models):
 
 
 @contextmanager
-def running_server(base, *options):
+def running_server(base, *options, folder_name="flux-scribe"):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    # No Python identifier, but plain: ComfyUI serves no web files from a folder with a space or Chinese in its name.
-    command = [*server_command(base, "flux-scribe"), "--cpu", "--port", str(port), *options]
+    command = [*server_command(base, folder_name), "--cpu", "--port", str(port), *options]
     with (base / "server.log").open("w") as log:
         process = subprocess.Popen(command, cwd=base, stdout=log, stderr=log, env=os.environ | {"PYTHONUTF8": "1"})
     server = Server(base, port, process)
