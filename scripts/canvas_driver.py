@@ -61,8 +61,8 @@ class Canvas:
         self.page.evaluate("([name, value]) => app.extensionManager.setting.set(name, value)", [name, value])
 
     def load(self, workflow: dict[str, Any]) -> None:
-        self.page.evaluate("async (graph) => { await app.loadGraphData(graph, true, true, 'Fluxscribe'); }", workflow)
         self.page.evaluate("app.nodeOutputs = {}")  # the tab is reused, and would keep its last results
+        self.page.evaluate("async (graph) => { await app.loadGraphData(graph, true, true, 'Fluxscribe'); }", workflow)
         self.page.evaluate(_FRAMES)
 
     def show(self, *kinds: str) -> None:
