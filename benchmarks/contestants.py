@@ -59,6 +59,8 @@ def nodes(setup: Setup) -> Any:
     loaders, backend = (importlib.import_module(f"{pack_name}.nodes.host.{name}") for name in ("loaders", "backend"))
     models = random_models(setup.scale, setup.fill)
     model, vae = loaders.stock_model(models, setup.weight_dtype), loaders.stock_vae(*models.vae)
+    if setup.device == "cpu":  # where the host would compute in float32, unlike the others
+        model.set_model_compute_dtype(torch.bfloat16)
     if setup.compile:
         importlib.import_module("comfy_api.torch_helpers").set_torch_compile_wrapper(model, "inductor")
     adapter = _with_adapter(setup, lambda path: path and loaders.load_adapter(path))

@@ -36,7 +36,7 @@ class WorkCounter(TorchFunctionMode):
         if name == "linear":
             self.totals["flops"] += 2 * result.numel() * args[0].shape[-1]
         elif name == "scaled_dot_product_attention":
-            self.totals["flops"] += 4 * args[0].numel() * args[1].shape[-2]
+            self.totals["flops"] += 4 * inputs[0].numel() * inputs[1].shape[-2]
         else:
             touched = [inputs[-1]] * 2 if name in ("__setitem__", "index_copy_", "copy_") else inputs + outputs
             self.bytes_by_function[name] += (moved := sum(tensor.nbytes for tensor in touched))

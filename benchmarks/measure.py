@@ -69,8 +69,9 @@ def job(work: str, tool: str, pipeline: ScaledPipeline, speed: str) -> Callable[
 
 
 def _now() -> float:
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
+    if not torch.cuda.is_available():
+        return time.process_time()  # of one thread, so that other programs disturb it little
+    torch.cuda.synchronize()
     return time.perf_counter()
 
 
@@ -110,6 +111,8 @@ def measure(
     work: str, tool: str, divisor: int, speed: str = "exact", attention: str = "", **options: Any
 ) -> dict[str, Any]:
     scale, on_gpu = Scale(divisor), options["device"] == "cuda"
+    if not on_gpu:
+        torch.set_num_threads(1)
     if work == "rate":
         return {"rate": matrix_rate(options["device"], scale.config(False).width)}
     setup = Setup(scale, fill=not work.startswith("dev"), **options)
@@ -119,7 +122,7 @@ def measure(
     run = job(work, tool, ScaledPipeline(backend, scale), speed)
     with torch.inference_mode():
         if work.endswith("step"):
-            result = {"seconds": time_step(run, 10 if on_gpu else 5)}
+            result = {"seconds": time_step(run, 10 if on_gpu else 3)}
             return result if setup.compile or attention else result | count_step(run)
         run(3 if setup.compile else 1, None)
         started = _now()

@@ -29,7 +29,7 @@ _EVERYWHERE: list[tuple[str, str, Row]] = [
     ("text step", "library", _COMPILED),
     *(("edit", tool, {}) for tool in ("official", "nodes", "library")),
     *(("edit", tool, _FAST) for tool in ("nodes", "library")),
-    *(("dev picture", tool, {}) for tool in ("stock ComfyUI", "diffusers")),
+    ("dev picture", "stock ComfyUI", {}),
     *(("dev picture", tool, _FAST) for tool in ("nodes", "library")),
 ]
 _ON_A_GPU: list[tuple[str, str, Row]] = [
@@ -118,7 +118,7 @@ def main() -> None:
                 rows.append(row | ratio | {"work": work, "label": label(tool, options)})
     print(markdown(rows, scale, rate))
     if arguments.plot:
-        machine = torch.cuda.get_device_name() if on_gpu else f"1/64 scale model on {torch.get_num_threads()} CPU cores"
+        machine = torch.cuda.get_device_name() if on_gpu else "1/64 scale model on one CPU core"
         plot(rows, f"Random bf16 weights, {machine}", arguments.plot)
 
 

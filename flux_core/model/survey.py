@@ -108,7 +108,7 @@ def _storage(weights: Weights) -> str:
     largest = max(matrices, key=lambda tensor: tensor.data.numel())
     kind = "GGUF" if largest.unpack else str(largest.data.dtype).removeprefix("torch.")
     size = sum(tensor.data.nbytes for tensor in weights.tensors.values())
-    return f"{'scaled ' if largest.scale is not None else ''}{kind}, {size / 2**30:.2f} GiB"
+    return f"{'scaled ' if largest.scale is not None else ''}{kind}, {size / 2**20:,.0f} MiB"
 
 
 class ModelFolder:
