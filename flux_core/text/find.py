@@ -123,8 +123,8 @@ def _not_found(missing: Sequence[str], lines: Sequence[Line]) -> FluxError:
     return FluxError(f"Cannot find {', '.join(map(repr, missing))} in the picture. {read} {cure}")
 
 
-def _regions(matches: Sequence[_Match], lines: Sequence[Line]) -> list[Region]:
-    regions = [region_around(match.line, match.span, match.new, lines) for match in matches]
+def _regions(pixels: Array, matches: Sequence[_Match], lines: Sequence[Line]) -> list[Region]:
+    regions = [region_around(pixels, match.line, match.span, match.new, lines) for match in matches]
     return [regions[index] for index in reading_order([np.array(region.polygon) for region in regions])]
 
 
@@ -138,12 +138,12 @@ def find_text(image: Tensor, pairs: Iterable[Pair] = ()) -> list[Region]:
     if len(pictures) > 1:
         raise FluxError(f"The image is a batch of {len(pictures)}. Find text in one picture at a time.")
     require_ocr()
-    failures = []
-    for lines in _looks(pictures[0].numpy()):
+    pixels, failures = pictures[0].numpy(), []
+    for lines in _looks(pixels):
         if not pairs:
-            return _regions([_whole(line) for line in lines if line.characters], lines)
+            return _regions(pixels, [_whole(line) for line in lines if line.characters], lines)
         matches, missing = _match(lines, pairs)
         if not missing:
-            return _regions(matches, lines)
+            return _regions(pixels, matches, lines)
         failures.append((missing, lines))
     raise _not_found(*min(failures, key=lambda failure: len(failure[0])))

@@ -9,12 +9,14 @@ from .frames import frame, is_column, sides
 from .ocr_cuts import extents
 from .ocr_lines import Line
 from .ocr_models import Array
+from .patches import straighten, to_picture
 from .regions import Region
 from .scripts import has_square_script
 
 # Room around the ink, as shares of its height. Glyphs fill about 0.7 of a region in Chinese and 0.6 in Latin
 # capitals, so with this much the new text comes out at about the size of the old.
 SQUARE_MARGIN, LATIN_MARGIN, END_MARGIN = 0.16, 0.25, 0.15
+_GROUND_PIXELS, _GROUND_TOLERANCE = 100_000, 0.2
 
 
 def _ends(line: Line, span: range, margin: float) -> tuple[float, float]:
@@ -63,9 +65,33 @@ def _corners(line: Line, span: range, others: Sequence[Line]) -> Array:
     return line.place(left, top - above, right, bottom + below)
 
 
-def region_around(line: Line, span: range, text: str, others: Sequence[Line]) -> Region:
+def _on_its_ground(pixels: Array, corners: Array) -> Array:
+    """Text may nearly fill a sign, a tag or a button. Keep the region on it, or the model would paint it away."""
+    patch = straighten(pixels, corners, _GROUND_PIXELS)
+    h, w = patch.shape[:2]
+    rows, columns = slice(h // 6, h - h // 6), slice(w // 6, w - w // 6)
+    ground = np.linalg.norm(patch - np.median(patch[rows, columns], axis=(0, 1)), axis=2) < _GROUND_TOLERANCE
+    across = ground[:, columns].mean(axis=1)
+    top, bottom = (int((shares > 0.3).argmax()) for shares in (across, across[::-1]))
+    down = ground[top : h - bottom].mean(axis=0)  # even a letter's stem has some ground above and below it
+    left, right = (int((shares > 0.08).argmax()) for shares in (down, down[::-1]))
+    # Without a clear row above and below the letters, the commonest colour may be their own.
+    clear = [
+        shares[start : start + 2 + h // 10].max() > 0.9 for shares, start in ((across, top), (across[::-1], bottom))
+    ]
+    if not all(clear) or not 0 < max(top, bottom, left, right) <= 0.35 * h:
+        return corners
+    # Half of the clear ground stays outside the region, for the model to continue.
+    across = ground[:, left : w - right].mean(axis=1)
+    edges = ((across, top), (across[::-1], bottom), (down, left), (down[::-1], right))
+    top, bottom, left, right = (start + int((shares[start + 1 :] < 0.99).argmax()) // 2 for shares, start in edges)
+    x0, y0, x1, y1 = left / w, top / h, 1 - right / w, 1 - bottom / h
+    return to_picture(corners, np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1]]))
+
+
+def region_around(pixels: Array, line: Line, span: range, text: str, others: Sequence[Line]) -> Region:
     """A region for `text` over `line.characters[span]`, running the way that the old text runs."""
-    corners = _corners(line, span, others)
+    corners = _on_its_ground(pixels, _corners(line, span, others))
     # The outermost pixels' centres: the edges found above lie between pixels.
     inwards = corners.mean(axis=0) - corners
     polygon = (corners - 0.5 + np.clip(inwards / 4, -0.25, 0.25)).round(1)

@@ -2,10 +2,11 @@ import random
 
 import numpy as np
 import pytest
+import torch
 
 from benchmarks.ocr_accuracy import judge_regions
 from benchmarks.ocr_scenes import backdrop, inked, letter, random_poster
-from flux_core import FluxError
+from flux_core import FluxError, Region, draw_glyphs
 from flux_core.text.find import find_text, parse_pairs
 from flux_core.text.frames import frame, is_column, tilt
 from flux_core.text.regions import dump_regions, parse_regions
@@ -45,6 +46,18 @@ def test_every_occurrence_is_found_whatever_its_case_width_and_spacing():
 def test_punctuation_beside_the_old_text_stays(pieces):
     image, inks = scene([pieces])
     assert covered(find_text(image, [(pieces[1], "8")]), inks) == [0, 1, 0]
+
+
+@pytest.mark.parametrize(("text", "width", "trim"), [("¥199", 130, 5), ("BUY NOW", 250, 4), ("限时特价", 230, 2)])
+def test_a_region_stays_on_the_tag_that_its_text_fills(text, width, trim):
+    left, top, right, bottom = 60, 100 + trim, 60 + width, 170 - trim
+    ink = draw_glyphs(512, 384, [Region(text, [(60, 100), (right, 100), (right, 170), (60, 170)])])
+    image = torch.ones(1, 384, 512, 3)
+    image[:, top:bottom, left:right] = torch.tensor([0.1, 0.2, 0.6])
+    (region,) = find_text(torch.maximum(image, ink), [(text, "8")])
+    assert covered([region], [ink[0, ..., 0].numpy() > 0]) == [1]
+    corners = np.array(region.polygon)
+    assert (corners >= (left - 1, top - 1)).all() and (corners <= (right, bottom)).all()
 
 
 def test_a_small_currency_sign_belongs_to_its_large_price():
