@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from torch import Tensor
 
 from flux_core.errors import FluxError
 from flux_core.text.find import find_text
@@ -74,7 +75,8 @@ def measure_verifying(seeds: range, fonts: tuple[Path, Path]) -> None:
 
 
 def judge_regions(poster: Poster, regions: list[Region]) -> dict[str, bool]:
-    covered = rasterise(regions, (0, 0, *poster.target.shape[::-1])) > 0
+    height, width = poster.target.shape
+    covered = rasterise(regions, (0, 0, width, height)) > 0
     return {
         "found once": len(regions) == 1,
         "covers 99% of the old ink": covered[poster.target].mean() >= 0.99,
@@ -86,7 +88,7 @@ def judge_replacing(poster: Poster, regions: list[Region]) -> dict[str, bool]:
     """Reads the whole result again, so the new text must also stand well among the old."""
     from flux_core import Pipeline
 
-    def words(image: object) -> str:
+    def words(image: Tensor) -> str:
         return "".join("".join(region.text.split()) for region in find_text(image))
 
     result = Pipeline.demo().edit(poster.image, regions, steps=2)
