@@ -19,7 +19,7 @@ from .checkpoints import ADAPTER_FILE, load_trained, write_switched_off
 
 _SEED = 42
 _ATTEMPTS = 3
-_PRINT_HEIGHTS = (16, 20, 24)
+_PRINT_HEIGHTS = (20, 22, 24, 26, 28)  # from mostly illegible to mostly right
 
 
 def _painted(
