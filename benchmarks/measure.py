@@ -83,16 +83,17 @@ def time_step(run: Callable[[int, Progress], object], steps: int) -> float:
 
 
 def count_step(run: Callable[[int, Progress], object]) -> dict[str, Any]:
-    counter, marks = WorkCounter(), list[tuple[Counter[str], Counter[str], int]]()
+    counter, marks = WorkCounter(), list[tuple[Counter[str], Counter[str], int, int]]()
 
     def mark(done: int, total: int) -> None:
-        marks.append((counter.totals.copy(), counter.bytes_by_function.copy(), counter.peak))
-        counter.peak = 0
+        marks.append((counter.totals.copy(), counter.bytes_by_function.copy(), counter.live, counter.peak))
+        counter.peak = counter.live
 
     with counter:
         run(2, mark)
-    (totals, by_function, _), (later_totals, later_by_function, peak) = marks
-    return {**(later_totals - totals), "peak": peak, "profile": dict((later_by_function - by_function).most_common(8))}
+    (totals, by_function, held, _), (later_totals, later_by_function, _, peak) = marks
+    profile = dict((later_by_function - by_function).most_common(8))
+    return {**(later_totals - totals), "peak": peak - held, "profile": profile}
 
 
 def matrix_rate(device: str, width: int) -> float:
