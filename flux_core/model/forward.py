@@ -42,8 +42,18 @@ class KeyCache:
 
 @cache
 def _compiled(block: Callable[..., Any]) -> Callable[..., Any]:
-    # One graph serves every block of a kind. Dynamic shapes keep another crop or text from compiling again.
-    return torch.compile(block, dynamic=True)
+    """One graph for every block of a kind, which holds for any crop, text and number of steps."""
+    from torch.fx.experimental import _config as shapes
+
+    graph = torch.compile(block, dynamic=True)
+
+    def run(*arguments: Any) -> Any:
+        # The compiler would specialise on where a view lies in its base, and on sizes that are equal by chance.
+        own = [[Stream(x.detach(), mod.clone()) for x, mod in a] if isinstance(a, list) else a for a in arguments]
+        with shapes.patch(use_duck_shape=False):
+            return graph(*own)
+
+    return run
 
 
 def forward(
