@@ -50,7 +50,7 @@ def _compiled(block: Callable[..., Any]) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
         # The compiler would specialise on where a view lies in its base, and on sizes that are equal by chance.
         own = [[Stream(x.detach(), mod.clone()) for x, mod in a] if isinstance(a, list) else a for a in arguments]
-        with shapes.patch(use_duck_shape=False):
+        with shapes.patch(use_duck_shape=False):  # type: ignore[attr-defined]
             return graph(*own)
 
     return run
