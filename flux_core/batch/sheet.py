@@ -29,8 +29,8 @@ def header_index(rows: Iterable[SheetRow]) -> int | None:
     return next((index for index, (_, cells) in first if {"image", "text"} <= set(column_names(cells))), None)
 
 
-def no_header() -> FluxError:
+def no_header(whose: str) -> FluxError:
     return FluxError(
-        f"None of its first {HEADER_DEPTH} rows names the columns image and text. "
+        f"None of {whose} first {HEADER_DEPTH} rows names the columns image and text. "
         "Add a header row such as: image,find,text"
     )

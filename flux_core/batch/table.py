@@ -1,5 +1,6 @@
 """A table file as rows of named cells."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -14,6 +15,8 @@ from .xlsx_sheet import read_xlsx
 PLACES = ("box", "polygon", "mask", "find")
 COLUMNS = ("image", "text", *PLACES, "output", "caption", "seed")
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!"}
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,10 @@ def _row(number: int, cells: Sequence[Cell], names: Sequence[str], is_csv: bool)
     used = {name: cell for name, cell in zip(names, cells, strict=False) if name in COLUMNS}
     faults = [f"The {name} cell {cell}" for name, cell in used.items() if isinstance(cell, FluxError)]
     if is_csv and any(cells[len(names) :]):
-        faults.append("It has more cells than the header. Put quotation marks around a cell that holds the separator.")
+        faults.append(
+            "It has more cells than the header has names. "
+            "Put quotation marks around a cell that holds the separator, or give the last column a name."
+        )
     if is_csv and "text" not in used:  # an empty text erases, so a lost one must not pass for empty
         faults.append("It ends before the text column. Give every cell, also the empty ones.")
     return Row(number, faults=tuple(faults), **{name: cell for name, cell in used.items() if isinstance(cell, str)})
@@ -61,6 +67,8 @@ def _rows(sheet: list[SheetRow], is_csv: bool) -> list[Row]:
     rows = [row for row in rows if any(getattr(row, column) for column in COLUMNS) or row.faults]
     if not rows:
         raise FluxError("It has no rows below the header. Add one row for each text.")
+    if odd := next((row for row in rows if row.text in _FORMULA_ERRORS), None):  # a CSV does not mark them
+        _log.warning("The text of row %d is %s, a formula's error. It will be painted as it is.", odd.number, odd.text)
     return rows
 
 
@@ -74,6 +82,7 @@ def read_table(path: Path, encoding: str | None = None) -> list[Row]:
         is_csv = not data.startswith(_ZIP)
         return _rows(read_csv(data, encoding) if is_csv else read_xlsx(data), is_csv)
     except (OSError, ValueError) as error:
-        raise FluxError(f"Cannot read the table {path} ({error}). Give the path of a CSV or XLSX file.") from error
+        cure = "Give the path of a CSV or XLSX file, and close it if another program holds it."
+        raise FluxError(f"Cannot read the table {path} ({error}). {cure}") from error
     except FluxError as error:
         raise FluxError(f"Cannot use the table {path.name}. {error}") from error

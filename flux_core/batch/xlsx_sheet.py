@@ -61,7 +61,7 @@ def _table_sheet(book: Any) -> Any:
     sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     sheets = [sheet for sheet in sheets if header_index(filled_rows(_grid(sheet))) is not None]
     if not sheets:
-        raise no_header()
+        raise no_header("any visible sheet's")
     if len(sheets) > 1:
         names = " and ".join(repr(sheet.title) for sheet in sheets)
         raise FluxError(f"The sheets {names} each hold a table. Hide or delete all but one.")

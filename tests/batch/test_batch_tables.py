@@ -2,6 +2,7 @@ import datetime
 import io
 import random
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -43,6 +44,11 @@ def workbook(rows, prepare=lambda sheet: None):
     return file.getvalue()
 
 
+def hide(sheet):
+    sheet.parent.active = sheet.parent.create_sheet()
+    sheet.sheet_state = "hidden"
+
+
 def with_part_changed(data, name, change):
     file = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(file, "w") as new:
@@ -81,19 +87,51 @@ def test_rows_have_the_numbers_that_a_spreadsheet_shows(read):
     assert [row.number for row in read("Title\n\n" + CLEAN + "\nc.png,a,b")] == [4, 5, 7]
 
 
-def test_utf8_that_is_also_valid_gbk_is_utf8(read):
-    assert read("image,find,text\na.png,¥199,¥149")[0].text == "¥149"
+@pytest.mark.parametrize("text", ["¥149", "①②", "★★★→¥9¥8"])
+def test_utf8_that_is_also_valid_gbk_is_utf8(read, text, caplog):
+    assert read(f"image,find,text\r\np0.png,199,{text}\r\np1.png,SALE,NEW")[0].text == text
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("text", ["全场包邮", "陶喆演唱会门票", "歡迎光臨本店"])
+def test_gbk_is_read_also_with_rare_and_traditional_characters(read, text):
+    assert read(f"image,find,text\na.png,x,{text}\n".encode("gbk"))[0].text == text
+
+
+def test_another_encoding_must_be_named(read):
+    data = "image,find,text\na.png,x,Café\n".encode("cp1252")
+    with pytest.raises(FluxError, match="--encoding"):
+        read(data)
+    assert read(data, "cp1252")[0].text == "Café"
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
-    [("Crème brûlée", "cp1252"), ("Café", "cp1252"), ("歡迎光臨本店", "big5"), ("いらっしゃいませ", "shift_jis")],
+    ("text", "encoding"), [("Crème brûlée", "cp1252"), ("歡迎光臨本店", "big5"), ("いらっしゃいませ", "shift_jis")]
 )
-def test_another_encoding_must_be_named(read, text, encoding):
+def test_an_encoding_that_passes_for_gbk_is_shown_as_it_was_read(read, text, encoding, caplog):
     data = f"image,find,text\na.png,x,{text}\n".encode(encoding)
-    with pytest.raises(FluxError, match="--encoding"):
-        read(data)
     assert read(data, encoding)[0].text == text
+    assert not caplog.text
+    assert repr(read(data)[0].text) in caplog.text
+    assert "--encoding" in caplog.text
+
+
+def test_a_formula_error_saved_into_a_csv_is_pointed_out(read, caplog):
+    assert read("image,find,text\na.png,x,#1\nb.png,x,#N/A")[1].text == "#N/A"
+    assert "row 3 is #N/A" in caplog.text
+
+
+def test_a_note_in_a_column_without_a_name_has_its_cure(read):
+    assert "name" in read("image,find,text,\na.png,x,y,ask Mei")[0].faults[0]
+
+
+def test_a_table_that_another_program_holds_is_not_called_a_wrong_path(read, monkeypatch):
+    def refusing(path):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(Path, "read_bytes", refusing)
+    with pytest.raises(FluxError, match="close it"):
+        read(CLEAN)
 
 
 @pytest.mark.parametrize(
@@ -109,8 +147,10 @@ def test_another_encoding_must_be_named(read, text, encoding):
         (b"\xd0\xcf\x11\xe0 and so on", "old XLS"),
         (b"PK\x03\x04 and so on", "not a readable XLSX"),
         (workbook([HEADER, EXPECTED[0]], lambda sheet: sheet.parent.copy_worksheet(sheet)), "each hold a table"),
+        (workbook([HEADER, EXPECTED[0]], hide), "visible sheet"),
+        (CLEAN.encode("ascii", "ignore").decode().encode("utf-16-le"), "not plain text"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_an_unusable_table_is_refused_with_its_cause(read, data, cause):
     with pytest.raises(FluxError, match=cause):
