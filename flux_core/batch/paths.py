@@ -60,8 +60,8 @@ class Folders:
         name = PurePosixPath(path.relative_to(self.table).as_posix() if path.is_relative_to(self.table) else path.name)
         return str(name if name.suffix.lower() in FORMATS else f"{name}.png")
 
-    def output_name(self, cell: str) -> str:
-        """A checked path from the output folder, with forward slashes."""
+    def destination(self, cell: str) -> tuple[str, Path]:
+        """A checked path from the output folder, with forward slashes, and the file that it leads to."""
         name = posixpath.normpath(_slashed(cell))
         if re.match(r"/|\.\.(/|$)|[A-Za-z]:/", name):
             raise FluxError(
@@ -71,9 +71,9 @@ class Folders:
             raise FluxError(f"The output {cell!r:.200} cannot be a file name on every system. Give a plainer one.")
         if identity(name.split("/")[0]) in OWN_NAMES:
             raise FluxError(f"The output {cell!r:.200} is a name that the batch itself writes. Choose another.")
-        self.target(name)
+        target = self.target(name)
         check_output(self.output / name)
-        return name
+        return name, target
 
     def target(self, name: str) -> Path:
         path = resolved(self.output / name)

@@ -61,10 +61,10 @@ def _job(rows: Sequence[CheckedRow], options: EditOptions) -> Job:
     )
 
 
-def _clashes(pictures: dict[str, list[CheckedRow]], inputs: set[str], folders: Folders) -> Iterator[Fault]:
+def _clashes(pictures: dict[str, list[CheckedRow]], inputs: set[str]) -> Iterator[Fault]:
     for name, rows in pictures.items():
         number, output = rows[0].row.number, rows[0].output
-        if identity(folders.target(output)) in inputs:
+        if identity(rows[0].target) in inputs:
             yield number, f"The output {output!r} would replace an input. Choose another output folder or name."
         if (count := sum(len(row.regions) + len(row.pairs) for row in rows)) > limits.REGIONS.most:
             yield number, f"The output {output!r} has {count:,} regions. {limits.REGIONS.cure}"
@@ -90,7 +90,11 @@ def _refusal(table: Path, faults: list[Fault]) -> FluxError:
 
 
 def plan_batch(
-    table: Path, folder: Path, options: EditOptions, input_root: Path | None = None, encoding: str | None = None
+    table: str | Path,
+    folder: str | Path,
+    options: EditOptions,
+    input_root: Path | None = None,
+    encoding: str | None = None,
 ) -> BatchPlan:
     """Check every row without loading a model or writing a file. With `input_root`, nothing outside it is read."""
     table = Path(table)
@@ -99,6 +103,8 @@ def plan_batch(
     folders = Folders(resolved(table.absolute().parent), resolved(Path(folder)), input_root)
     check_output(folders.output / CONTACT_SHEET)
     read_journal(folders.output / STATE)
+    if options.font:  # a cluster's workers have another current folder
+        options = replace(options, font=Path(options.font).absolute())
     checker = RowChecker(folders, options)
     faults: list[Fault] = []
     pictures: dict[str, list[CheckedRow]] = defaultdict(list)
@@ -110,7 +116,7 @@ def plan_batch(
             faults += [(row.number, fault) for fault in checked]
     inputs = set(map(identity, [source, *checker.inputs]))
     _check_own_files(folders, inputs)
-    faults += _clashes(pictures, inputs, folders)
+    faults += _clashes(pictures, inputs)
     faults += [fault for group in pictures.values() for fault in _conflicts(group)]
     if faults:
         raise _refusal(table, faults)

@@ -14,7 +14,7 @@ from ..picture_files import picture_size, read_mask
 from ..text.crops import check_regions
 from ..text.find import Pair, check_pairs
 from ..text.fonts import check_characters, faces_for
-from ..text.masks import ERASE, gather_regions
+from ..text.masks import ERASE, gather_regions, split_texts
 from ..text.ocr_models import require_ocr
 from ..text.regions import Region
 from .paths import Folders
@@ -23,6 +23,7 @@ from .table import PLACES, Row
 T = TypeVar("T")
 _NUMBER = r"[-+]?\d{1,9}(?:\.\d+)?"
 _ANY_SHAPE = ((0, 0), (9, 0), (9, 9))
+_SHAPES_KEPT = 1024
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class CheckedRow:
     image: Path
     size: tuple[int, int]
     output: str
+    target: Path  # the output with its links resolved
     regions: tuple[Region, ...]
     pairs: tuple[Pair, ...]
 
@@ -55,6 +57,14 @@ def _polygon(cell: str) -> list[tuple[float, float]]:
     return list(zip(numbers[::2], numbers[1::2], strict=True))
 
 
+def _areas(mask: Path, count: int, size: tuple[int, int]) -> tuple[Region, ...] | str:
+    """Without their texts, so that one tracing serves every price. A count of 0 takes as many as there are."""
+    try:
+        return tuple(gather_regions(*size, "", f"{ERASE}\n" * count, read_mask(mask)))
+    except FluxError as error:
+        return str(error)  # a cache would not keep the exception
+
+
 def _check_seed(cell: str) -> None:
     if cell and not (re.fullmatch(r"\d{1,20}(\.00?)?", cell) and seed_of(cell) <= MAX_SEED):
         raise FluxError(f"The seed is {cell!r:.40}. Give a whole number from 0 to {MAX_SEED}, or leave it empty.")
@@ -69,8 +79,9 @@ class RowChecker:
 
     def __init__(self, folders: Folders, options: EditOptions) -> None:
         self._folders, self._options, self._faces = folders, options, faces_for(options.font)
-        self._source, self._output, self._size = cache(folders.source), cache(folders.output_name), cache(picture_size)
-        self._masked = lru_cache(maxsize=1024)(self._read_masked)
+        self._source, self._size = cache(folders.source), cache(picture_size)
+        self._output = cache(folders.destination)
+        self._areas, self._check_regions = lru_cache(_SHAPES_KEPT)(_areas), lru_cache(_SHAPES_KEPT)(check_regions)
         self._require_ocr = cache(require_ocr)
         self.inputs: set[Path] = set()
 
@@ -97,7 +108,7 @@ class RowChecker:
         attempt(lambda: limits.PROMPT_LENGTH.check(len(row.caption)))
         if faults or not (image and size and output and place):
             return faults
-        return CheckedRow(row, image, size, output, *place)
+        return CheckedRow(row, image, size, *output, *place)
 
     def _input(self, column: str, cell: str) -> Path:
         if not cell:
@@ -105,8 +116,12 @@ class RowChecker:
         self.inputs.add(self._source(cell))
         return self._source(cell)
 
-    def _read_masked(self, mask: Path, text: str, size: tuple[int, int]) -> list[Region]:
-        return gather_regions(*size, "", text, read_mask(mask))
+    def _masked(self, mask: Path, text: str, size: tuple[int, int]) -> tuple[Region, ...]:
+        texts = split_texts(text)
+        areas = self._areas(mask, len(texts), size)
+        if isinstance(areas, str):
+            raise FluxError(areas)
+        return tuple(replace(area, text=line) for area, line in zip(areas, texts, strict=True)) if texts else areas
 
     def _place(self, row: Row, size: tuple[int, int] | None) -> tuple[tuple[Region, ...], tuple[Pair, ...]]:
         given = [column for column in PLACES if getattr(row, column)]
@@ -120,9 +135,9 @@ class RowChecker:
         if row.mask:
             mask = self._input("mask", row.mask)
             self._size(mask)
-            regions = self._masked(mask, row.text, size) if size else []
+            regions = self._masked(mask, row.text, size) if size else ()
         else:
-            regions = [Region(row.text, _box(row.box) if row.box else _polygon(row.polygon))]
+            regions = (Region(row.text, _box(row.box) if row.box else _polygon(row.polygon)),)
         if size:
-            check_regions(*size, regions, self._options.font, self._options.crop_mode)
-        return tuple(regions), ()
+            self._check_regions(*size, regions, self._options.font, self._options.crop_mode)
+        return regions, ()

@@ -1,4 +1,6 @@
 import random
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from batch_kit import BOX, OPTIONS, plain_picture, price_table, write_csv
@@ -7,6 +9,7 @@ from PIL import Image, ImageDraw
 from flux_core import FluxError
 from flux_core.batch import plan_batch, rows
 from flux_core.text import ocr_models
+from flux_core.text.fonts import faces_for
 
 COLUMNS = ["image", "text", "box", "polygon", "mask", "find", "output", "caption", "seed"]
 
@@ -149,6 +152,25 @@ def test_a_long_table_opens_each_picture_once(tmp_path, monkeypatch):
     monkeypatch.setattr(rows, "picture_size", lambda path: opened.append(path) or picture_size(path))
     assert len(plan_batch(price_table(tmp_path, 1000), tmp_path / "out", OPTIONS).jobs) == 1000
     assert len(opened) == 5
+
+
+def test_a_shared_mask_is_traced_once_for_all_texts(plan, monkeypatch):
+    opened, read_mask = [], rows.read_mask
+    monkeypatch.setattr(rows, "read_mask", lambda path: opened.append(path) or read_mask(path))
+    texts = ["a\nb", "c\\nd\n[erase]", ""]
+    jobs = plan(*({"box": "", "mask": "mask.png", "text": t, "output": f"{i}.png"} for i, t in enumerate(texts))).jobs
+    assert [[region.text for region in job.regions] for job in jobs] == [["a", "b"], ["c\nd", ""], ["", ""]]
+    assert len(opened) == 2  # once for two texts, once for none
+    with pytest.raises(FluxError, match="Rows 2, 3: The mask has 2 painted areas"):
+        plan(*({"box": "", "mask": "mask.png", "text": text} for text in "ab"))
+    assert len(opened) == 3
+
+
+def test_a_font_is_named_so_that_workers_in_another_folder_find_it(tmp_path, monkeypatch):
+    font = Path(faces_for(None)[0].path).resolve()
+    monkeypatch.chdir(font.parent)
+    (job,) = plan_batch(price_table(tmp_path, 1), tmp_path / "out", replace(OPTIONS, font=font.name)).jobs
+    assert job.options.font == font
 
 
 def test_fuzzed_cells_are_planned_or_refused(plan):
