@@ -2,28 +2,16 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..editing import RegionReport
-from ..errors import FluxError
 from ..options import EditOptions
 from ..text.find import Pair
-from ..text.ocr import ocr_installed
 from ..text.regions import Region, dump_regions
 
 STATUSES = ("failed", "wrong", "not verified", "right")  # the most doubtful first
-
-
-def file_digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    try:
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-    except OSError as error:
-        raise FluxError(f"Cannot read {path} ({error.strerror}). Check that it is still there.") from error
-    return digest.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -37,12 +25,12 @@ class Job:
     options: EditOptions
     rows: tuple[int, ...]
 
-    def recipe(self, weights: str) -> str:
-        """Changes with anything that can change the result, and not when rows or folders only move."""
+    def recipe(self, weights: str, has_ocr: bool, mark: Callable[[Path], str]) -> str:
+        """Changes with anything that can change the result. `mark` stands in for a file: its digest, or its stamp."""
         options = self.options
-        font, verify = options.font and file_digest(options.font), options.verify and ocr_installed()
-        settings = asdict(options) | {"font": font, "verify": verify}
-        parts = [weights, file_digest(self.image), dump_regions(self.regions), self.pairs, settings]
+        font, verify = options.font and mark(options.font), options.verify and has_ocr
+        settings = vars(options) | {"font": font, "verify": verify}
+        parts = [weights, mark(self.image), dump_regions(self.regions), self.pairs, settings]
         return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
@@ -53,6 +41,9 @@ class Outcome:
     digest: str = ""  # of the file that was written
     reports: tuple[RegionReport, ...] = ()
     error: str = ""
+    # The recipe and the digest again, from stamps. While these hold, no picture needs to be read to resume.
+    quick_recipe: str = ""
+    stamp: str = ""
 
     @property
     def status(self) -> str:

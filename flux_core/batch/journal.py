@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 
 from ..editing import RegionReport
 from ..errors import FluxError
 from ..picture_files import atomic_path
+from .file_marks import reading
 from .jobs import STATUSES, Outcome
 
 JOURNAL = "progress.jsonl"
@@ -18,22 +18,24 @@ def _entry(line: bytes) -> Outcome | None:
     try:
         fields = json.loads(line)
         reports = tuple(RegionReport(**report) for report in fields["reports"])
-        outcome = Outcome(str(fields["output"]), fields["recipe"], fields["digest"], reports)
+        outcome = Outcome(**fields | {"output": str(fields["output"]), "reports": reports})
     except (ValueError, TypeError, KeyError):
         return None  # torn by a kill: that picture is simply done again
     return outcome if all(report.status in STATUSES for report in reports) else None
 
 
 def _line(outcome: Outcome) -> bytes:
-    return json.dumps(asdict(outcome)).encode() + b"\n"
+    return json.dumps(outcome, default=vars).encode() + b"\n"
 
 
 def read_journal(folder: Path) -> dict[str, Outcome]:
     path = folder / JOURNAL
+    with reading(path):  # progress that is only out of reach must not be taken for none, and written over
+        data = path.read_bytes() if path.exists() else b""
     try:
-        header, *lines = path.read_bytes().splitlines()
+        header, *lines = data.splitlines()
         version = json.loads(header)["format"]
-    except (OSError, ValueError, TypeError, KeyError):
+    except (ValueError, TypeError, KeyError):
         return {}
     if version != FORMAT:
         raise FluxError(

@@ -4,7 +4,8 @@ import secrets
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from torch import Tensor
@@ -15,9 +16,11 @@ from ..model.prompt import CACHED_PROMPTS
 from ..picture_files import PictureFile, read_picture, write_picture
 from ..pipeline import Pipeline
 from ..text.find import find_text
+from ..text.ocr import ocr_installed
 from ..text.regions import Region
 from .contact_sheet import before_and_after
-from .jobs import Delivery, Job, Outcome, file_digest
+from .file_marks import file_digest, file_stamp
+from .jobs import Delivery, Job, Outcome
 
 # A group's prompts are encoded together. Two groups are in memory at a time, as 12 bytes a pixel.
 GROUP_PICTURES, GROUP_PIXELS = 32, 48_000_000
@@ -32,7 +35,7 @@ class _Cancelled(BaseException):
 @dataclass(frozen=True, eq=False)
 class _Work:
     job: Job
-    recipe: str
+    outcome: Outcome  # with the recipes alone so far
     source: PictureFile
     regions: list[Region]
     edit: Edit
@@ -137,14 +140,17 @@ class Painter:
         picture, preview = self.staging / f"{token}{Path(work.job.output).suffix}", self.staging / f"{token}-small.jpg"
         write_picture(picture, work.edit.image, like=work.source)
         write_picture(preview, before_and_after(work.source.pixels, work.edit.image, work.regions))
-        outcome = Outcome(work.job.output, work.recipe, file_digest(picture), tuple(work.edit.reports))
+        outcome = replace(work.outcome, digest=file_digest(picture), reports=tuple(work.edit.reports))
         return Delivery(outcome, picture.name, preview.name)
 
 
 def _open(job: Job, weights: str) -> _Work | Outcome:
+    recipe = partial(job.recipe, weights, ocr_installed())
     try:
-        recipe, source = job.recipe(weights), read_picture(job.image)
+        quick_recipe = recipe(file_stamp)  # first, so that a change from here on is noticed
+        outcome = Outcome(job.output, recipe(file_digest), quick_recipe=quick_recipe)
+        source = read_picture(job.image)
         regions = [*job.regions, *(find_text(source.pixels, job.pairs) if job.pairs else ())]
-        return _Work(job, recipe, source, regions, Edit(source.pixels, regions, job.options))
+        return _Work(job, outcome, source, regions, Edit(source.pixels, regions, job.options))
     except FluxError as error:
         return Outcome(job.output, error=str(error))

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from ..errors import FluxError
 from ..picture_files import write_picture
 from .contact_sheet import Tile, contact_sheet
-from .jobs import STATUSES, Job, Outcome, file_digest
+from .file_marks import file_digest
+from .jobs import STATUSES, Job, Outcome
 from .paths import CONTACT_PAGE, CONTACT_SHEET, REPORT
 from .store import Store, writing
 
@@ -75,7 +77,7 @@ def _figures(tiles: Sequence[Tile], outputs: Sequence[str], folder: Path) -> Ite
         yield f'<figure style="color: rgb{tile.colour}">{picture}<figcaption>{caption}</figcaption></figure>\n'
 
 
-def _summary(tiles: Sequence[Tile], store: Store) -> str:
+def _summary(tiles: Sequence[Tile], store: Store) -> list[str]:
     counts = Counter(tile.status for tile in tiles)
     tally = ", ".join(f"{counts[status]:,} {status}" for status in reversed(STATUSES) if counts[status])
     lines = [f"{len(tiles):,} picture{'s' if tiles[1:] else ''} in {store.plan.folder}: {tally}."]
@@ -87,7 +89,18 @@ def _summary(tiles: Sequence[Tile], store: Store) -> str:
         lines.append(f"Earlier files in the way, renamed like {store.set_aside[0].name}: {len(store.set_aside):,}.")
     doubtful = [f"{tile.title} {tile.notes[0]}" for tile in tiles if tile.status in ("failed", "wrong")]
     more = [f"and {len(doubtful) - LISTED:,} more"] if doubtful[LISTED:] else []
-    return "\n".join([*lines, *doubtful[:LISTED], *more, f"See {REPORT} and {CONTACT_PAGE} there."])
+    return [*lines, *doubtful[:LISTED], *more]
+
+
+def _publish_reports(store: Store) -> list[str]:
+    """Why any of them could not be written. Excel holds an open report, and that must not keep back the others."""
+    faults = []
+    for name in (REPORT, CONTACT_SHEET, CONTACT_PAGE):
+        try:
+            store.publish(store.staging / name, Outcome(name, digest=file_digest(store.staging / name)))
+        except FluxError as error:
+            faults.append(str(error))
+    return faults
 
 
 def conclude(store: Store) -> BatchResult:
@@ -99,11 +112,9 @@ def conclude(store: Store) -> BatchResult:
         (store.staging / REPORT).write_bytes(_table(results))
         (store.staging / CONTACT_PAGE).write_bytes(page.encode(errors="replace"))
     write_picture(store.staging / CONTACT_SHEET, contact_sheet(tiles))
-    report, sheet, _ = (
-        store.publish(store.staging / name, Outcome(name, digest=file_digest(store.staging / name)))
-        for name in (REPORT, CONTACT_SHEET, CONTACT_PAGE)
-    )
-    outcomes = tuple(outcome for _, outcome in results)
-    return BatchResult(
-        sum(bool(outcome.error) for outcome in outcomes), _summary(tiles, store), report, sheet, outcomes
-    )
+    if faults := _publish_reports(store):
+        raise FluxError("\n".join([*_summary(tiles, store), *faults]))
+    summary = "\n".join([*_summary(tiles, store), f"See {REPORT} and {CONTACT_PAGE} there."])
+    folder, outcomes = store.plan.folder, tuple(outcome for _, outcome in results)
+    failed = sum(bool(outcome.error) for outcome in outcomes)
+    return BatchResult(failed, summary, folder / REPORT, folder / CONTACT_SHEET, outcomes)

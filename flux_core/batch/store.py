@@ -5,12 +5,17 @@ import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache
+from itertools import compress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from ..errors import FluxError
-from .jobs import Delivery, Job, Outcome, file_digest
+from ..text.ocr import ocr_installed
+from .file_marks import file_digest, file_stamp
+from .jobs import Delivery, Job, Outcome
 from .journal import append_to_journal, read_journal, rewrite_journal
 from .paths import STATE
 from .plan import BatchPlan
@@ -31,55 +36,71 @@ class Store:
         self.resumed = 0
         self.set_aside: list[Path] = []
         self._state = plan.folder / STATE
-        self.staging = self._state / "staging"
+        self.staging, self._previews = self._state / "staging", self._state / "previews"
         self._written = read_journal(self._state)
-        rewrite_journal(self._state, self._written.values())
         shutil.rmtree(self.staging, ignore_errors=True)
         self.staging.mkdir(exist_ok=True)
-        (self._state / "previews").mkdir(exist_ok=True)
+        self._previews.mkdir(exist_ok=True)
 
     def preview(self, output: str) -> Path:
-        return self._state / "previews" / f"{hashlib.sha256(output.encode()).hexdigest()[:20]}.jpg"
+        return self._previews / f"{hashlib.sha256(output.encode()).hexdigest()[:20]}.jpg"
 
     def resume(self, weights: str) -> list[Job]:
         """Take over what earlier runs made, and give the jobs that are left."""
+        has_ocr, digest = ocr_installed(), cache(file_digest)  # many jobs may share a picture, and all share the font
+        touched: dict[str, Outcome] = {}
+        for job in self.plan.jobs:
+            if earlier := self._written.get(job.output):
+                with suppress(FluxError):
+                    stamp = file_stamp(self.plan.folder / job.output)
+                    now = replace(earlier, quick_recipe=job.recipe(weights, has_ocr, file_stamp), stamp=stamp)
+                    (self.outcomes if now == earlier else touched)[job.output] = now
 
-        def is_done(job: Job) -> bool:
-            earlier = self._written.get(job.output)
+        def is_same(job: Job) -> bool:
             with suppress(FluxError):
-                return bool(earlier and earlier.recipe == job.recipe(weights) and self._is_ours(job.output))
+                return touched[job.output].recipe == job.recipe(weights, has_ocr, digest) and self._is_ours(job.output)
             return False
 
+        doubtful = [job for job in self.plan.jobs if job.output in touched]
         with ThreadPoolExecutor(4) as pool:
-            marks = list(pool.map(is_done, self.plan.jobs))
-        done = [job.output for job, mark in zip(self.plan.jobs, marks, strict=True) if mark]
-        self.outcomes, self.resumed = {output: self._written[output] for output in done}, len(done)
+            self.outcomes |= {
+                job.output: touched[job.output] for job in compress(doubtful, pool.map(is_same, doubtful))
+            }
+        self.resumed = len(self.outcomes)
+        self._written |= self.outcomes
+        rewrite_journal(self._state, self._written.values())
         return [job for job in self.plan.jobs if job.output not in self.outcomes]
 
     def accept(self, delivery: Delivery) -> None:
+        """A file that cannot be moved, as when a viewer holds it, fails its own picture only."""
         outcome = delivery.outcome
-        if not outcome.error:
-            with writing(self._state):
-                (self.staging / delivery.preview).replace(self.preview(outcome.output))
-            try:
-                self.publish(self.staging / delivery.picture, outcome)
-            except FluxError as error:
-                outcome = Outcome(outcome.output, error=str(error))
-        elif self._is_ours(outcome.output):  # it shows what the row said before, and must not pass for the result
-            self._set_aside(self.plan.folder / outcome.output)
+        try:
+            if not outcome.error:
+                self.publish(self.staging / delivery.picture, outcome, self.staging / delivery.preview)
+            elif self._is_ours(outcome.output):  # it shows what the row said before, and must not pass for the result
+                self._set_aside(self.plan.folder / outcome.output)
+        except FluxError as error:
+            earlier_fault = f"{outcome.error} Its old result is still there. " if outcome.error else ""
+            outcome = Outcome(outcome.output, error=f"{earlier_fault}{error}")
         self.outcomes[outcome.output] = outcome
 
-    def publish(self, staged: Path, outcome: Outcome) -> Path:
+    def publish(self, staged: Path, outcome: Outcome, preview: Path | None = None) -> None:
         """Move a finished file to its name. What is there is kept, unless the batch itself wrote it."""
-        target = self.plan.folder / outcome.output
+        target, earlier = self.plan.folder / outcome.output, self._written.get(outcome.output)
         with writing(target):
-            if target.is_file() and not self._is_ours(outcome.output) and file_digest(target) != outcome.digest:
-                self._set_aside(target)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            staged.replace(target)
+            present = file_digest(target) if target.is_file() else None
+            if present == outcome.digest:
+                staged.unlink()  # the same file is there, and may be open
+            else:
+                if present and not (earlier and present == earlier.digest):
+                    self._set_aside(target)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                staged.replace(target)
+            if preview:
+                preview.replace(self.preview(outcome.output))
+            outcome = replace(outcome, stamp=file_stamp(target))
             append_to_journal(self._state, outcome)
         self._written[outcome.output] = outcome
-        return target
 
     def _is_ours(self, output: str) -> bool:
         target, earlier = self.plan.folder / output, self._written.get(output)

@@ -41,6 +41,10 @@ class StrokePainter(Pipeline):
         return torch.where(crop.glyph > 0, seed % 50 / 255, cleared)
 
 
+def run(table, pipeline=None, options=OPTIONS, progress=None, folder="out"):
+    return run_batch(plan_batch(table, table.parent / folder, options), pipeline or StrokePainter(), progress)
+
+
 def write_csv(path, rows):
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(rows)

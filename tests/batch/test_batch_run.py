@@ -6,17 +6,13 @@ import threading
 
 import batch_kit
 import pytest
-from batch_kit import BOX, OPTIONS, StrokePainter, plain_picture, price_table, visible_files, write_csv
+from batch_kit import BOX, OPTIONS, StrokePainter, plain_picture, price_table, run, visible_files, write_csv
 from PIL import Image
 
 from flux_core import FluxError, Pipeline, Region, find_text
-from flux_core.batch import contact_sheet, painter, plan_batch, run_batch
+from flux_core.batch import contact_sheet, painter, plan_batch
 from flux_core.picture_files import read_picture
 from flux_core.pictures import to_bytes
-
-
-def run(table, pipeline=None, options=OPTIONS, progress=None, folder="out"):
-    return run_batch(plan_batch(table, table.parent / folder, options), pipeline or StrokePainter(), progress)
 
 
 def report_rows(result):
