@@ -1,4 +1,4 @@
-"""How often the OCR errs: python -m benchmarks.ocr_accuracy {verify,find,replace} [--count N] [--seed N]."""
+"""How often the OCR errs: python -m benchmarks.ocr_accuracy {verify,find,repeats,replace} [--count N]."""
 
 import argparse
 import time
@@ -17,7 +17,7 @@ from flux_core.text.ocr import read_back
 from flux_core.text.regions import Region
 from flux_core.text.shapes import rasterise
 
-from .ocr_scenes import BUNDLED_FONTS, CHINESE, ENGLISH, Poster, backdrop, inked, random_poster
+from .ocr_scenes import BUNDLED_FONTS, CHINESE, ENGLISH, Poster, backdrop, inked, random_poster, repeating_poster
 
 # The slips that are hardest to see: each character beside one that differs by a stroke or so.
 _NEAR = "新薪 品晶 上土 市巿 限恨 时吋 特持 价阶 欢次 迎近 光先 手毛 工土 面而 包句 会合 员贝 专转 享亨 周同 末未 活话 全金 场扬 今令 日目 推堆 间问 茶荼 园圆 ec ao nh rn mn ij tf uv yv FE GC PR BR MN DB 17 38 56 68 89 27 49 08"  # noqa: E501
@@ -116,9 +116,23 @@ def measure_finding(seeds: range, fonts: tuple[Path, Path], replacing: bool) -> 
         print(f"{name}: {count} of {len(seeds)}")
 
 
+def occurrences_found(seed: int, fonts: tuple[Path, Path] = BUNDLED_FONTS) -> tuple[list[bool], int]:
+    """Whether each occurrence on a repeating poster got a region, and how many regions there are."""
+    image, old, middles = repeating_poster(seed, fonts)
+    regions = find_text(image, [(old, "8")])
+    return [bool(rasterise(regions, (x, y, x + 1, y + 1)).any()) for x, y in middles], len(regions)
+
+
+def measure_repeats(seeds: range, fonts: tuple[Path, Path]) -> None:
+    found, counts = zip(*(occurrences_found(seed, fonts) for seed in seeds), strict=True)
+    for name, count in zip(("headline", "subheading", "text", "small print"), np.sum(found, axis=0), strict=True):
+        print(f"{name}: {count} of {len(seeds)}")
+    print(f"regions elsewhere: {sum(counts) - np.sum(found)}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["verify", "find", "replace"])
+    parser.add_argument("what", choices=["verify", "find", "repeats", "replace"])
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--seed", type=int, default=10_000, help="the thresholds were chosen on seeds below 1,000")
     parser.add_argument("--fonts", type=Path, nargs=2, default=BUNDLED_FONTS, metavar=("LATIN", "CHINESE"))
@@ -126,6 +140,8 @@ def main() -> None:
     seeds, fonts = range(arguments.seed, arguments.seed + arguments.count), tuple(arguments.fonts)
     if arguments.what == "verify":
         measure_verifying(seeds, fonts)
+    elif arguments.what == "repeats":
+        measure_repeats(seeds, fonts)
     else:
         measure_finding(seeds, fonts, arguments.what == "replace")
 

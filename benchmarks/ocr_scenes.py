@@ -89,3 +89,23 @@ def random_poster(seed: int, fonts: tuple[Path, Path] = BUNDLED_FONTS) -> Poster
     others = np.max(layers[:2] + layers[3:], axis=0)
     image = inked(*backdrop(rng, 512, 512), np.maximum(others, layers[2]))
     return Poster(image, old, new, layers[2] > 0.5, others > 0.5)
+
+
+def repeating_poster(seed: int, fonts: tuple[Path, Path] = BUNDLED_FONTS) -> tuple[Tensor, str, list[tuple[int, int]]]:
+    """One text four times, from a headline to small print, on up to 12 MP. Also the middle of each occurrence."""
+    rng = np.random.default_rng(seed)
+    width, height = ((1080, 1440), (2480, 3508), (4032, 3024), (750, 1000))[seed % 4]
+    chinese = rng.random() < 0.5
+    word, before, after = rng.choice(CHINESE if chinese else ENGLISH, 3, replace=False).tolist()
+    old, space = word if rng.random() < 0.6 else f"¥{rng.integers(100, 1000)}", "" if chinese else " "
+    coverage, middles, top = np.zeros((height, width), np.float32), [], 0
+    for row, shares in enumerate(((0.08, 0.2), (0.03, 0.06), (0.015, 0.03), (0.004, 0.01))):
+        em = max(12, int(width * rng.uniform(*shares)))
+        pieces = ["", old, ""] if row < 2 else [before + space, old, space + after]
+        spread = float(rng.choice([0, 0, 0.3, 0.9])) if row == 1 else 0
+        layers = letter([pieces], (width, 2 * em), em, spread=spread, fonts=fonts)
+        coverage[top : top + 2 * em] = np.max(layers, axis=0)
+        x, y, w, h = cv2.boundingRect((layers[1] > 0.3).astype(np.uint8))
+        middles.append((x + w // 2, top + y + h // 2))
+        top += 2 * em + height // 20
+    return inked(*backdrop(rng, width, height), coverage), old, middles

@@ -10,8 +10,9 @@ from torch import Tensor
 from .. import limits
 from ..errors import FluxError
 from ..pictures import check_picture
-from .ocr_lines import Line, joined_across, joined_down, read_lines
-from .ocr_models import Array, detect, require_ocr
+from .ocr_lines import Line
+from .ocr_looks import looks
+from .ocr_models import Array, require_ocr
 from .ocr_outlines import region_around
 from .reading_order import reading_order
 from .regions import Region
@@ -19,7 +20,6 @@ from .spelling import can_read, plain_form, search_form
 
 Pair = tuple[str, str]
 
-SHORT_SIDE, LONG_SIDES = 736, (2000, 3200)  # the sizes that the detector looks at: usually, and for small print
 LINES_LISTED = 40
 _ARROW = regex.compile("[=＝][>＞]")  # a Chinese keyboard types the wide forms
 # Patterns for the one place in a line where a match starts or stops.
@@ -97,19 +97,6 @@ def _whole(line: Line) -> _Match:
     return _Match(line, range(len(line.text) - len(line.text.lstrip()), len(line.text.rstrip())), line.text.strip())
 
 
-def _looks(pixels: Array) -> Iterator[list[Line]]:
-    """The picture's lines as usually read, then in the ways that help with spread, huge and tiny text."""
-    short, long = sorted(pixels.shape[:2])
-    usual = min(max(1.0, SHORT_SIDE / short), LONG_SIDES[0] / long)
-    rectangles = detect(pixels, usual)
-    yield read_lines(pixels, rectangles)
-    for join in (joined_across, joined_down):
-        if len(joined := join(rectangles)) < len(rectangles):
-            yield read_lines(pixels, joined)
-    for scale in (usual / 2, min(usual * 2, LONG_SIDES[1] / long)):
-        yield read_lines(pixels, joined_across(detect(pixels, scale)))
-
-
 def _not_found(missing: Sequence[str], lines: Sequence[Line]) -> FluxError:
     texts = [repr(line.text.strip()) for line in lines if line.characters]
     more = f" and {len(texts) - LINES_LISTED} more lines" if len(texts) > LINES_LISTED else ""
@@ -139,7 +126,7 @@ def find_text(image: Tensor, pairs: Iterable[Pair] = ()) -> list[Region]:
         raise FluxError(f"The image is a batch of {len(pictures)}. Find text in one picture at a time.")
     require_ocr()
     pixels, failures = pictures[0].numpy(), []
-    for lines in _looks(pixels):
+    for lines in looks(pixels):
         if not pairs:
             return _regions(pixels, [_whole(line) for line in lines if line.characters], lines)
         matches, missing = _match(lines, pairs)

@@ -95,7 +95,7 @@ def _read_stacked(pixels: Array, downwards: Line) -> Line:
     return Line(downwards.corners, placed, downwards.ink, column=True)
 
 
-def _merit(line: Line) -> float:
+def merit(line: Line) -> float:
     """Sure characters count for a reading, and guesses against it."""
     return sum(c.confidence - LEAST_CONFIDENCE for c in line.characters if c.text.strip())
 
@@ -136,7 +136,8 @@ def _with_currency(pixels: Array, line: Line) -> Line:
     return line
 
 
-def _read(pixels: Array, rectangle: Array) -> Line:
+def read_line(pixels: Array, rectangle: Array) -> Line:
+    """What one of the detector's rectangles holds, in an RGB picture in 0..1."""
     corners = _levelled(level_frame(rectangle.astype(np.float64)))
     width, height = sides(corners)
     readings = [_read_across(pixels, corners)] if height < 2.5 * width else []
@@ -146,8 +147,8 @@ def _read(pixels: Array, rectangle: Array) -> Line:
             readings += [Line(down.corners, down.characters, down.ink, has_square_script(down.text))]
             readings += [] if readings[-1].column else [_read_stacked(pixels, down)]
         readings += [down, _read_across(pixels, np.roll(corners, 1, axis=0))]
-    best = max(readings, key=_merit)
-    return _with_currency(pixels, best) if _merit(best) > 0 else Line(best.corners, (), best.ink)
+    best = max(readings, key=merit)
+    return _with_currency(pixels, best) if merit(best) > 0 else Line(best.corners, (), best.ink)
 
 
 def _are_in_a_row(a: Array, b: Array) -> bool:
@@ -169,7 +170,7 @@ def joined_across(rectangles: list[Array]) -> list[Array]:
         if near and _are_in_a_row(a, b):
             row_of[row_of == row_of[j]] = row_of[i]
     rows = [np.concatenate([rectangles[i] for i in np.flatnonzero(row_of == row)]) for row in np.unique(row_of)]
-    return [cv2.boxPoints(cv2.minAreaRect(points)) for points in rows]
+    return [cv2.boxPoints(cv2.minAreaRect(points.astype(np.float32))) for points in rows]
 
 
 def joined_down(rectangles: list[Array]) -> list[Array]:
@@ -195,8 +196,7 @@ def _without_neighbours(line: Line, lines: list[Line]) -> Line:
     return replace(line, ink=ink)
 
 
-def read_lines(pixels: Array, rectangles: list[Array]) -> list[Line]:
-    """What the detector's rectangles hold, in an RGB picture in 0..1."""
-    lines = [_read(pixels, rectangle) for rectangle in rectangles]
+def tidied(lines: list[Line]) -> list[Line]:
+    """A picture's lines, with no stroke counted twice."""
     lines = [line for line in lines if not any(_is_stroke_of(line, other) for other in lines)]
     return [_without_neighbours(line, lines) for line in lines]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.ocr_accuracy import judge_regions
+from benchmarks.ocr_accuracy import judge_regions, occurrences_found
 from benchmarks.ocr_scenes import backdrop, inked, letter, random_poster
 from flux_core import FluxError, Region, draw_glyphs
 from flux_core.text.find import find_text, parse_pairs
@@ -38,6 +38,27 @@ def test_every_occurrence_is_found_whatever_its_case_width_and_spacing():
     regions = find_text(image, [("salenow", "Open"), ("￥ １９９", "¥149")])
     assert [region.text for region in regions] == ["Open", "Open", "¥149"]
     assert covered(regions, inks) == [0, 1, 0, 1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("seed", [1, 9, 21])
+def test_a_headline_and_a_spread_word_are_found_as_well_as_the_small_print(seed):
+    assert occurrences_found(seed) == ([True] * 4, 4)
+
+
+def large_scene(lines, **settings):
+    coverage = np.max(letter(lines, (2000, 1000), **settings), axis=0)
+    return inked(*backdrop(np.random.default_rng(2), 2000, 1000), coverage)
+
+
+def test_a_huge_price_is_read_whole_and_never_cut():
+    image = large_scene([["¥1999"]], em=640)
+    assert [region.text for region in find_text(image)] == ["¥1999"]
+    with pytest.raises(FluxError, match="inside a longer number"):
+        find_text(image, [("¥1", "¥2")])
+
+
+def test_large_prices_side_by_side_stay_apart():
+    assert len(find_text(large_scene([["199    299"]], em=120), [("199", "149"), ("299", "249")])) == 2
 
 
 @pytest.mark.parametrize(
