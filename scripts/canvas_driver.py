@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from playwright.sync_api import Locator, Page, Response
+from playwright.sync_api import FilePayload, Locator, Page, Response
 
 from .host import PACK
 from .template_graphs import MINIATURE
@@ -34,6 +34,10 @@ _HOLD_MESSAGES = """() => {
         for (const data of held) socket.dispatchEvent(new MessageEvent("message", { data }));
     };
 }"""
+_UPLOAD_BUTTON = """
+    const { y } = node.widgets.find((widget) => widget.name === "upload");
+    return app.canvasPosToClientPos([node.pos[0] + node.size[0] / 2, node.pos[1] + y + 10]);
+"""
 _FRAMES = "async () => { for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame); }"
 
 
@@ -94,6 +98,13 @@ class Canvas:
         self.page.wait_for_function("!app.processingQueue")
         self.page.evaluate("releaseMessages()")
         return sent.value.json()["prompt_id"]
+
+    def upload(self, kind: str, files: list[FilePayload]) -> None:
+        """Press a node's upload button, on the classic canvas, and choose these files."""
+        self.page.evaluate(_FRAMES)
+        with self.page.expect_file_chooser() as chooser:
+            self.page.mouse.click(*self.on_node(kind, _UPLOAD_BUTTON))
+        chooser.value.set_files(files)
 
     def settled(self) -> None:
         """Wait until the editor shows a picture and every region's present glyphs."""

@@ -3,7 +3,9 @@
 import { html } from "./dom.js";
 import { addEditor } from "./editor/attach.js";
 import { app } from "./host.js";
+import { showRefusals } from "./refusals.js";
 import { provideSamples } from "./samples.js";
+import { addTableUpload } from "./table-upload.js";
 import { addComparison } from "./views/comparison.js";
 import { addCurve } from "./views/curve.js";
 import { addReport } from "./views/report.js";
@@ -11,7 +13,7 @@ import { addReport } from "./views/report.js";
 const PANELS = new Map([
   ["GlyphMaskBuilder", [addEditor]],
   ["FluxTextEdit", [addEditor, addReport]],
-  ["FluxTextBatch", [addReport]],
+  ["FluxTextBatch", [addTableUpload, addReport]],
   ["FluxTextStitch", [addComparison]],
   ["FluxScheduleShift", [addCurve]],
 ]);
@@ -23,6 +25,7 @@ app.registerExtension({
       document.head.append(html("link", { rel: "stylesheet", href: new URL(sheet, import.meta.url) }));
     }
   },
+  setup: showRefusals,
   nodeCreated(node) {
     for (const addPanel of PANELS.get(node.comfyClass) ?? []) addPanel(node);
   },

@@ -7,8 +7,13 @@ export { api, app };
 
 const WATCH_MS = 150;
 const PANEL_WIDTH = 260;
+const LONGEST_TOAST = 500;
 
 export const widgetOf = (node, name) => node.widgets?.find((widget) => widget.name === name);
+
+export const inSubgraph = (node) => node.graph?.isRootGraph === false;
+
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export function viewUrl({ filename, subfolder, type }) {
   return api.apiURL(`/view?${new URLSearchParams({ filename, subfolder, type })}`);
@@ -16,8 +21,7 @@ export function viewUrl({ filename, subfolder, type }) {
 
 /** What a node sent in its last run. Unlike onExecuted, this outlives undo and a change of tabs. */
 export function shownBy(node) {
-  const inSubgraph = node.graph && node.graph.isRootGraph === false;
-  return app.nodeOutputs?.[inSubgraph ? `${node.graph.id}:${node.id}` : node.id];
+  return app.nodeOutputs?.[inSubgraph(node) ? `${node.graph.id}:${node.id}` : node.id];
 }
 
 /** POST to one of the pack's routes. A refusal is thrown with the server's message. */
@@ -29,9 +33,14 @@ export async function ask(route, body) {
   return reply;
 }
 
-export function warn(detail) {
-  app.extensionManager.toast.add({ severity: "warn", summary: "Fluxscribe", detail, life: 10000 });
+/** `severity` is "info", "success" or "error". */
+export function tell(severity, message) {
+  const detail = message.length > LONGEST_TOAST ? `${message.slice(0, LONGEST_TOAST)}…` : message;
+  app.extensionManager.toast.add({ severity, summary: "Fluxscribe", detail, life: severity === "error" ? 15000 : 4000 });
 }
+
+/** The frontend marks as missing any file that is not in the lists it fetched at start-up. */
+export const refreshFileLists = () => (app.reloadNodeDefs ?? app.refreshComboInNodes).call(app);
 
 /**
  * Put `element` at the foot of a node, and call `refresh` while it is on the screen.
@@ -41,6 +50,7 @@ export function warn(detail) {
  */
 export function addPanel(node, name, element, { width = PANEL_WIDTH, height, grows = true, refresh }) {
   element.classList.add("fluxscribe");
+  element.classList.toggle("fs-fixed", !grows);
   element.style.setProperty("--least-height", `${height}px`);
   element.dataset.captureWheel = "true";
   const outer = () => height + 20; // the classic canvas takes its margins out of the height

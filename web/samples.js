@@ -1,6 +1,6 @@
 // The templates open sample files. They are put into the input folder when a workflow that names them is loaded.
 
-import { app, ask, warn } from "./host.js";
+import { ask, refreshFileLists, tell } from "./host.js";
 
 const isSample = (value) => typeof value === "string" && value.startsWith("fluxscribe-sample");
 
@@ -9,9 +9,8 @@ export async function provideSamples(workflow) {
   if (!names.length) return;
   try {
     const { added } = await ask("samples", { names });
-    // The frontend marks as missing any file that is not in the lists it fetched at start-up.
-    if (added.length) await (app.reloadNodeDefs ?? app.refreshComboInNodes).call(app);
+    if (added.length) await refreshFileLists();
   } catch (error) {
-    warn(error.message);
+    tell("error", error.message);
   }
 }

@@ -1,9 +1,9 @@
 // Connects an editor to a node. All that is saved is the node's `regions` input.
 
-import { html } from "../dom.js";
-import { addPanel, foldAway, noteChange, onResult, warn, widgetOf } from "../host.js";
+import { addPanel, foldAway, noteChange, onResult, tell, widgetOf } from "../host.js";
 import { say } from "../words.js";
 import { Editor } from "./editor.js";
+import { Leftovers } from "./leftovers.js";
 import { isLinked, Upstream } from "./upstream.js";
 
 const LETTERING = ["font", "direction", "spacing"];
@@ -15,6 +15,7 @@ export function addEditor(node) {
   for (const name of ["text", "regions"]) {
     widgetOf(node, name).options.getMaxHeight = () => TEXT_BOX_HEIGHT; // spare height goes to the picture
   }
+  widgetOf(node, "text").element?.setAttribute("placeholder", say("maskOnly")); // locales/ cannot translate it
   foldAway(node, SELDOM_USED);
   addPanel(node, "editor", binding.editor.element, { width: 480, height: 480, refresh: () => binding.refresh() });
 }
@@ -28,6 +29,7 @@ class Binding {
     this.node = node;
     this.upstream = new Upstream(node);
     this.editor = new Editor(this);
+    this.leftovers = new Leftovers(this.editor.state);
     this.followResult = onResult(node, "comparison", ([pair]) => this.editor.setComparison(pair));
     const { picture } = this.editor.stage;
     picture.addEventListener("load", () => {
@@ -39,6 +41,7 @@ class Binding {
 
   save(text) {
     widgetOf(this.node, "regions").value = text;
+    this.editor.set({ comparing: false }); // the comparison would hide the change
     noteChange();
   }
 
@@ -55,8 +58,8 @@ class Binding {
     this.#onChange("picture", upstream.picture, (picture) => this.#showPicture(picture));
     this.#onChange("lettering", lettering, () => editor.set({ lettering }));
     this.#onChange("computed", this.#computedInputs.length > 0, (followsRun) => editor.set({ followsRun }));
-    this.#onChange("zoom", editor.viewport.unit.toFixed(2), () => editor.set({}));
-    this.#onChange("notice", this.#notice(), (notice) => this.#showNotice(notice));
+    this.#onChange("zoom", editor.viewport.unit.toFixed(2), () => editor.redraw());
+    editor.notice.show(this.#notice());
     this.followResult();
   }
 
@@ -70,6 +73,7 @@ class Binding {
   #showPicture(picture) {
     this.#picture = picture;
     const { stage, viewport } = this.editor;
+    if (!picture || picture.isFile) this.editor.set({ comparing: false }); // it is of the last picture
     if (picture) {
       stage.picture.src = `${picture.url}&fresh=${Date.now()}`; // a file may have been replaced under its name
     } else {
@@ -83,27 +87,27 @@ class Binding {
     return ["image", "regions"].filter((name) => isLinked(this.node, name) && !(name === "image" && this.#picture?.isFile));
   }
 
-  /** What stands between the user and editing, and the button that cures it. */
   #notice() {
+    const { editor: { state, viewport }, upstream, leftovers } = this;
+    const run = { runUpstream: () => this.runUpstream() };
     if (this.#running) return { message: "running" };
     if (!isLinked(this.node, "image")) return { message: "unconnected" };
-    if (!this.#picture) return { message: this.upstream.pictureFailed ? "unloadable" : "notRun", button: "runUpstream" };
-    if (!this.editor.viewport.size) return { message: "loading" };
-    if (!this.editor.state.linked) return {};
-    return { message: "linked", button: this.upstream.regions === undefined ? "runUpstream" : "takeOver" };
+    if (!this.#picture) return { message: upstream.pictureFailed ? "unloadable" : "notRun", cures: run };
+    if (!viewport.size) return { message: "loading" };
+    if (leftovers.follow(viewport.size)) {
+      const cures = { deleteThem: () => state.replaceAll([]), scaleThem: () => leftovers.scale(), keepThem: () => leftovers.keep() };
+      return { message: "leftovers", cures };
+    }
+    if (!state.linked) return {};
+    return { message: "linked", cures: upstream.regions === undefined ? run : { takeOver: () => this.#takeOver() } };
   }
 
-  #showNotice({ message, button }) {
-    const action = button ? [html("button", { type: "button", onclick: () => this[button]() }, say(button))] : [];
-    this.editor.notice.replaceChildren(...(message ? [html("span", {}, say(message)), ...action] : []));
-  }
-
-  takeOver() {
+  #takeOver() {
     const found = this.upstream.regions;
+    if (found === undefined) return;
     this.node.disconnectInput(this.node.findInputSlot("regions"));
     this.refresh();
     this.editor.state.write(found);
-    this.editor.focus();
   }
 
   async runUpstream() {
@@ -111,9 +115,9 @@ class Binding {
     this.#running = true;
     this.refresh();
     try {
-      for (const name of this.#computedInputs) await this.upstream.fetch(name);
+      for (const name of this.#computedInputs) if (!(await this.upstream.fetch(name))) break;
     } catch (error) {
-      warn(String(error));
+      tell("error", String(error).replace(/^Error: /, "")); // a rejected prompt has its details only in this form
     }
     this.#running = false;
     this.refresh();

@@ -8,9 +8,11 @@ import { listenToPointer } from "./gestures.js";
 import { GlyphPreview } from "./glyphs.js";
 import { Inspector } from "./inspector.js";
 import { listenToKeys } from "./keys.js";
+import { Notice } from "./notice.js";
 import { frameOf, moved } from "./shapes.js";
 import { Stage } from "./stage.js";
 import { EditorState } from "./state.js";
+import { Status } from "./status.js";
 import { Toolbar } from "./toolbar.js";
 import { Viewport } from "./viewport.js";
 
@@ -25,17 +27,15 @@ export class Editor {
   lettering = {}; // the node's font, direction and spacing
   followsRun = false; // the picture or the regions come from nodes that have to run
   comparison = null; // the last run's before and after
-  notice = html("div", { class: "fs-notice" });
   // Holds the focus for the stage. Only for a text field does ComfyUI leave Ctrl+Z and Delete alone.
   keyboard = html("input", { class: "fs-keyboard", readonly: "", "aria-label": say("editor") });
-  #status = html("div", { class: "fs-status", role: "status" });
   #result = html("div", { class: "fs-overlay" });
   #dialog = null;
   #frame = 0;
 
   /** `host` is attach.js's Binding. Its refresh() is called before each edit, so that none starts from old JSON. */
   constructor(host) {
-    const changed = () => this.set({});
+    const changed = () => this.redraw();
     this.host = host;
     this.state = new EditorState((text) => host.save(text), changed);
     this.preview = new GlyphPreview(changed);
@@ -43,8 +43,10 @@ export class Editor {
     this.viewport = new Viewport(this.stage.element, changed);
     this.toolbar = new Toolbar(this);
     this.inspector = new Inspector(this);
-    const view = html("div", { class: "fs-view" }, this.keyboard, this.stage.element, this.notice, this.#result);
-    const parts = [this.toolbar.element, view, this.inspector.element, this.#status];
+    this.notice = new Notice(this);
+    this.status = new Status(this);
+    const view = html("div", { class: "fs-view" }, this.keyboard, this.stage.element, this.notice.element, this.#result);
+    const parts = [this.toolbar.element, view, this.inspector.element, this.status.element];
     this.body = html("div", { class: "fs-editor", onfocusin: changed, onfocusout: changed }, ...parts);
     this.element = html("div", {}, this.body);
     new ResizeObserver(() => this.viewport.resized()).observe(view);
@@ -60,9 +62,13 @@ export class Editor {
     return Boolean(this.#dialog);
   }
 
-  /** Change some fields, and redraw with the next frame. */
   set(fields) {
     Object.assign(this, fields);
+    this.redraw();
+  }
+
+  /** With the next frame, once however often it is asked for. */
+  redraw() {
     this.#frame ||= requestAnimationFrame(() => {
       this.#frame = 0;
       if (this.body.clientWidth) this.#draw();
@@ -76,6 +82,13 @@ export class Editor {
 
   focus() {
     this.keyboard.focus({ preventScroll: true });
+  }
+
+  /** What a button does. The keys act on the picture afterwards. */
+  perform(action) {
+    this.host.refresh();
+    action(this);
+    this.focus();
   }
 
   zoomIn() {
@@ -100,7 +113,10 @@ export class Editor {
 
   /** False past either end, so that Tab can leave the editor. */
   selectNext(step) {
-    const index = this.state.selected + step;
+    return this.selectAt(this.state.selected + step);
+  }
+
+  selectAt(index) {
     const region = !this.state.locked && this.state.regions[index];
     if (!region) return false;
     this.state.select(index);
@@ -129,30 +145,12 @@ export class Editor {
   #draw() {
     const { size } = this.viewport;
     this.preview.follow(size ? this.state.regions : [], { width: size?.[0], height: size?.[1], ...this.lettering });
-    for (const part of [this.stage, this.toolbar, this.inspector]) part.draw(this);
+    for (const part of [this.stage, this.toolbar, this.inspector, this.status]) part.draw(this);
     this.#result.hidden = !this.comparing;
-    const fault = this.#fault();
-    const status = fault || this.#hint();
-    if (status !== this.#status.textContent) this.#status.textContent = this.#status.title = status;
     const { classList } = this.body;
-    classList.toggle("fs-has-fault", Boolean(fault));
     classList.toggle("fs-plain", !this.showsGlyphs);
     classList.toggle("fs-panning", this.spaceHeld || this.state.locked);
     classList.toggle("fs-dragging", Boolean(this.cancelGesture));
     this.body.setAttribute("aria-busy", !this.preview.complete);
-  }
-
-  #fault() {
-    const { tiles, error } = this.preview;
-    if (this.state.fault) return say("unreadable") + this.state.fault;
-    if (error) return say("noPreview") + error;
-    const index = tiles[this.state.selected]?.fault ? this.state.selected : tiles.findIndex((tile) => tile?.fault);
-    return index < 0 ? "" : `${index + 1}: ${tiles[index].fault}`;
-  }
-
-  #hint() {
-    if (this.state.locked || !this.viewport.size) return "";
-    if (document.activeElement === this.inspector.text) return say("hintTyping");
-    return say(this.state.current ? "hintSelected" : "hintDraw");
   }
 }

@@ -11,7 +11,11 @@ export function listenToPointer(editor) {
   const { element } = editor.stage;
   const on = (type, listener) => element.addEventListener(type, listener, { passive: false });
   on("pointerdown", (event) => press(editor, event));
-  on("mousedown", (event) => event.preventDefault()); // or the browser would take the focus away again
+  editor.body.addEventListener("mousedown", (event) => {
+    if (event.target.closest("textarea, select, input")) return;
+    event.preventDefault(); // or the focus would go to the page, where Delete removes the node
+    editor.focus();
+  });
   on("dblclick", () => editor.state.current && editor.inspector.type());
   on("contextmenu", (event) => {
     event.preventDefault();

@@ -1,7 +1,7 @@
 // The engine's drawing of each region's text, fetched as the regions change.
 
 import { html } from "../dom.js";
-import { ask } from "../host.js";
+import { ask, pause } from "../host.js";
 import { frameOf } from "./shapes.js";
 
 const PER_REQUEST = 16;
@@ -49,7 +49,7 @@ export class GlyphPreview {
     } catch (error) {
       Object.assign(this, { error: error.message, tiles: [] });
       this.changed();
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      await pause(RETRY_MS);
     }
     this.#asking = false;
     this.changed();

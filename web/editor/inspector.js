@@ -9,14 +9,15 @@ const CHOICES = {
   spacing: [undefined, "auto", "off", 0.1, 0.25, 0.5, 1],
 };
 
-function option(value, known) {
-  const named = value === undefined ? say("inherited") : known ? say(value) : value;
-  return html("option", {}, typeof value === "number" ? `${value} em` : String(named));
+function option(key, value) {
+  if (typeof value === "number") return html("option", {}, `${value} em`);
+  return html("option", {}, CHOICES[key].includes(value) ? say(value ?? "inherited") : String(value));
 }
 
 export class Inspector {
   text = html("textarea", { rows: 2, dir: "auto", spellcheck: false, "aria-label": say("text") });
   #lists = new Map();
+  #shown = "";
 
   constructor(editor) {
     this.editor = editor;
@@ -53,15 +54,15 @@ export class Inspector {
     const region = this.editor.state.current;
     // The field is written only when the region changes, never over the half-composed text of an input method.
     const shown = JSON.stringify([this.editor.state.selected, region?.text, region?.direction, region?.spacing]);
-    if (shown === this.shown) return;
-    this.shown = shown;
+    if (shown === this.#shown) return;
+    this.#shown = shown;
     if (!region && document.activeElement === this.text) this.editor.focus();
     if (this.text.value !== (region?.text ?? "")) this.text.value = region?.text ?? "";
     Object.assign(this.text, { disabled: !region, placeholder: say(region ? "typeHere" : "noSelection") });
     for (const [key, list] of this.#lists) {
       const value = region?.[key] ?? undefined;
       list.values = [...new Set([...CHOICES[key], value])];
-      list.select.replaceChildren(...list.values.map((one) => option(one, typeof one === "string" && CHOICES[key].includes(one))));
+      list.select.replaceChildren(...list.values.map((one) => option(key, one)));
       Object.assign(list.select, { disabled: !region, selectedIndex: list.values.indexOf(value) });
     }
   }

@@ -1,6 +1,7 @@
 // The keyboard. What is not listed here, such as Ctrl+Enter to run, goes on to ComfyUI.
 
 const ARROWS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
+const RUN_AND_SAVE = ["ctrl+enter", "ctrl+s"]; // ComfyUI ignores them while a dialog is open
 
 function nameOf(event) {
   const key = event.key.toLowerCase();
@@ -13,6 +14,12 @@ const ANYWHERE = {
   "ctrl+y": ({ state }) => state.redo(),
 };
 
+// On the editor's lists and buttons too, or ComfyUI would delete the node.
+const DELETING = {
+  delete: ({ state }) => state.remove(),
+  backspace: ({ state }) => state.remove(),
+};
+
 const IN_TEXT = {
   enter: (editor, { shiftKey }) => !shiftKey && editor.focus(),
   escape: (editor) => editor.focus(),
@@ -20,8 +27,7 @@ const IN_TEXT = {
 };
 
 const ON_STAGE = {
-  delete: ({ state }) => state.remove(),
-  backspace: ({ state }) => state.remove(),
+  ...DELETING,
   enter: (editor) => editor.inspector.type(),
   escape: (editor) => editor.stepBack(),
   tab: (editor, { shiftKey }) => editor.selectNext(shiftKey ? -1 : 1),
@@ -41,8 +47,9 @@ export function listenToKeys(editor) {
   editor.body.addEventListener("keydown", (event) => {
     // While an input method composes, Enter and Escape are its own. Safari says so only by the key code.
     if (event.isComposing || event.keyCode === 229) return event.stopPropagation();
-    const here = event.target === editor.keyboard ? ON_STAGE : event.target === editor.inspector.text ? IN_TEXT : {};
+    const here = event.target === editor.keyboard ? ON_STAGE : event.target === editor.inspector.text ? IN_TEXT : DELETING;
     const name = nameOf(event);
+    if (editor.isLarge && RUN_AND_SAVE.includes(name)) editor.toggleLarge();
     const action = here[name] ?? ANYWHERE[name];
     if (!action) return;
     event.stopPropagation();

@@ -44,6 +44,9 @@ export function drawn(from, to) {
 
 export const moved = (region, step) => mapped(region, (point) => geometry.plus(point, step));
 
+/** Points are pixel centres, so it is their distance from the picture's edge that scales. */
+export const scaled = (region, factors) => mapped(region, (point) => point.map((at, axis) => (at + 0.5) * factors[axis] - 0.5));
+
 /** A turned box is marked as oriented, so that its text follows it all the way round. */
 export function rotated(region, angle) {
   const frame = ownFrame(region);

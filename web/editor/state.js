@@ -65,6 +65,10 @@ export class EditorState {
     if (this.current) this.#commit(this.regions.toSpliced(this.selected, 1), -1);
   }
 
+  replaceAll(regions) {
+    this.#commit(regions, -1);
+  }
+
   undo() {
     this.#travel(this.past, this.future);
   }

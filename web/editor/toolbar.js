@@ -14,6 +14,7 @@ const EDITING = {
   redo: { icon: "M10.5 2.5L14 6l-3.5 3.5M14 6H6a3.7 3.7 0 0 0 0 7.4h3", run: ({ state }) => state.redo(), enabled: ({ state }) => state.future.length },
   duplicate: { icon: "M5.5 5.5H14V14H5.5zM2 10.5V2h8.5", run: (editor) => editor.duplicate(), enabled: whenSelected },
   remove: { icon: "M2 4h12M6 4V2h4v2M3.5 4l1 10h7l1-10M8 7v4", run: ({ state }) => state.remove(), enabled: whenSelected },
+  clear: { icon: "M2 3h12M2 8h5M2 13h5M10 8.5l4 4.5M14 8.5L10 13", run: ({ state }) => state.replaceAll([]), enabled: ({ state }) => !state.locked && state.regions.length },
 };
 const MODES = {
   perspective: { icon: "M2 2l12 3.5v5L2 14zM8 4v8", ...toggle("perspectiveMode") },
@@ -40,11 +41,7 @@ export class Toolbar {
   }
 
   #button(editor, name, tool) {
-    const onclick = () => {
-      editor.host.refresh();
-      tool.run(editor);
-      editor.focus();
-    };
+    const onclick = () => editor.perform(tool.run);
     const icon = svg("svg", { viewBox: "0 0 16 16" }, svg("path", { d: tool.icon }));
     const button = html("button", { type: "button", "data-tool": name, title: say(name), onclick }, icon);
     this.#buttons.set(button, tool);
