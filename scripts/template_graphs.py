@@ -61,10 +61,6 @@ def _saved(source: str) -> list[list[Node]]:
     return [[Node("SaveImage", {"images": (source, 0), "filename_prefix": "fluxscribe"}, (480, 560))]]
 
 
-def _previewed(source: str) -> Node:
-    return Node("PreviewImage", {"images": (source, "preview")}, (360, 380))
-
-
 def _edit(**inputs: Any) -> list[list[Node]]:
     usual = _MODELS | {"image": _PICTURE, "adapter": ADAPTER, "caption": _CAPTION, "regions": REGIONS}
     return [[Node("FluxTextEdit", usual | inputs, (560, 1020))]]
@@ -84,23 +80,24 @@ def drawn_boxes(loader: Node, **edit: Any) -> Groups:
 def painted_mask() -> Groups:
     crop = {name: ("GlyphMaskBuilder", name) for name in ("image", "mask", "glyph")}
     placed = {"image": _PICTURE, "mask": _MASK, "text": "山谷观星夜\nSTARRY NIGHT", "caption": _CAPTION}
+    preview = Node("PreviewImage", {"images": ("GlyphMaskBuilder", "preview")}, (360, 380))
     prompt = Node("EncodeT5CLIP", {"clip": _CLIP, "prompt": ("GlyphMaskBuilder", "prompt")})
     condition = Node("FluxTextCondition", crop | {"vae": _VAE, "adapter": ADAPTER})
     stitch = {"layout": ("GlyphMaskBuilder", "layout"), "images": ("VAEDecodeFlux", 0)}
     return {
         "1. Load and paint": [[_loader(FILL), _picture(PAINTED)]],
-        "2. Type and check": [[Node("GlyphMaskBuilder", placed, (480, 820)), _previewed("GlyphMaskBuilder")]],
+        "2. Type and check": [[Node("GlyphMaskBuilder", placed, (480, 820)), preview]],
         "3. Sample each crop": [[condition, prompt], *_sampling("FluxTextCondition")],
         "4. Result": [[Node("FluxTextStitch", stitch, (480, 480)), *_saved("FluxTextStitch")[0]]],
     }
 
 
 def find_and_replace() -> Groups:
+    finder = Node("FindText", {"image": _PICTURE, "pairs": PAIRS}, (360, 200))
     return {
-        "1. Load": [[_loader(FILL), _picture()]],
-        "2. Find": [[Node("FindText", {"image": _PICTURE, "pairs": PAIRS}, (360, 200)), _previewed("FindText")]],
-        "3. Replace": _edit(regions=("FindText", "regions")),
-        "4. Result": _saved("FluxTextEdit"),
+        "1. Load and find": [[_loader(FILL), _picture(), finder]],
+        "2. Replace": _edit(regions=("FindText", "regions")),
+        "3. Result": _saved("FluxTextEdit"),
     }
 
 
