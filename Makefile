@@ -18,7 +18,7 @@ lint: .venv/.tools
 	cd .host/lint && ../../$(BIN)/mypy --explicit-package-bases --config-file pack/pyproject.toml \
 		pack/__init__.py pack/nodes pack/flux_core
 
-# Loads random files of the real widths through the nodes and the library. Needs 20 GB of RAM and 10 GB of disk.
+# Runs the docs' samples, and loads random files of the real widths. Needs 20 GB of RAM and 10 GB of disk.
 test-slow: host
 	$(BIN)/pytest -m slow -s
 

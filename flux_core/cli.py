@@ -1,6 +1,8 @@
 """The command line's arguments. PyTorch is imported only once they have been read, so `--help` is instant."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -116,6 +118,13 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _skip_full_collections() -> None:
+    """PyTorch and transformers import a million lasting objects. Searching them for garbage takes a fifth of a run."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 1000)
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a Windows pipe's code page may have no Chinese
@@ -123,6 +132,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     logging.basicConfig(format="fluxscribe: %(message)s")
     warnings.filterwarnings("ignore", module="PIL")  # we have our own limit on size, and message for damaged EXIF
+    _skip_full_collections()
     try:
         from .commands import COMMANDS
 

@@ -11,7 +11,8 @@ from torch import Tensor
 from .errors import FluxError
 from .options import MAX_SEED, EditOptions
 from .text.crops import CropInput, cut_crop, plan_crops
-from .text.ocr import Reading, ocr_installed, read_back
+from .text.ocr import Reading, read_back
+from .text.ocr_models import ocr_installed
 from .text.regions import Region
 from .text.stitch import stitch
 

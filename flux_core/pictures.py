@@ -8,6 +8,7 @@ from . import limits
 from .errors import FluxError
 
 EMPTY_MASK = "Nothing is painted: the mask is empty. Paint over the text in the mask editor, or give regions."
+FAINT_MASK = "Nothing is painted at half strength or more, so the mask is empty. Use an opaque brush."
 
 
 def check_picture(image: object, name: str = "image") -> Tensor:

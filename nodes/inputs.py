@@ -50,8 +50,15 @@ class Node:
 class ModelNode(Node):
     """Asks for its models last, so that a fault in the picture or the text shows before 30 GB are loaded."""
 
-    def check_lazy_status(self, **inputs: Any) -> list[str]:
-        return [name for name in ("model", "clip", "vae") if name in inputs and inputs[name] is None]
+    def check_lazy_status(self, **given: Any) -> list[str]:
+        missing = [name for name in ("model", "clip", "vae") if name in given and given[name] is None]
+        if missing:
+            self.plan(given)
+        return missing
+
+    def plan(self, given: dict[str, Any]) -> object:
+        """The work that needs no model, with its refusals."""
+        return None
 
 
 MODEL = socket("MODEL", "The FLUX.1 transformer, from Load FLUX Model or any stock loader.", lazy=True)

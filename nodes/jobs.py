@@ -95,12 +95,7 @@ class FluxTextEdit(ModelNode):
         required = _model_inputs() | placed | _painting_inputs() | lettering
         return {"required": required, "optional": {"mask": inputs.PAINTED_MASK}}
 
-    def check_lazy_status(self, **given: Any) -> list[str]:
-        if missing := super().check_lazy_status(**given):
-            self._edits(given)
-        return missing
-
-    def _edits(self, given: dict[str, Any]) -> list["Edit"]:
+    def plan(self, given: dict[str, Any]) -> list["Edit"]:
         from ..flux_core.editing import Edit
 
         placed = {name: given[name] for name in ("image", "text", "regions", "direction", "spacing")}
@@ -108,7 +103,7 @@ class FluxTextEdit(ModelNode):
         return [Edit(picture, regions, _options(given)) for picture, regions in pictures]
 
     def run(self, **given: Any) -> dict[str, Any]:
-        edits = self._edits(given)
+        edits = self.plan(given)
         result = _pipeline(given).finish(edits)
         shown = comparison(check_picture(given["image"]), result.image) | {"report": [result.summary]}
         return {"ui": shown, "result": (result.image, result.summary)}
@@ -141,12 +136,7 @@ class FluxTextBatch(ModelNode):
     def IS_CHANGED(cls, **given: Any) -> float:
         return float("nan")  # the table and its pictures may have changed; finished rows are skipped anyway
 
-    def check_lazy_status(self, **given: Any) -> list[str]:
-        if missing := super().check_lazy_status(**given):
-            self._plan(given)
-        return missing
-
-    def _plan(self, given: dict[str, Any]) -> "BatchPlan":
+    def plan(self, given: dict[str, Any]) -> "BatchPlan":
         from ..flux_core.batch import plan_batch
 
         table = files.inside(files.input_folder(), given["table"])
@@ -157,7 +147,7 @@ class FluxTextBatch(ModelNode):
         from ..flux_core.batch import run_batch
         from ..flux_core.picture_files import read_picture
 
-        plan, bar = self._plan(given), comfy.utils.ProgressBar(1)
+        plan, bar = self.plan(given), comfy.utils.ProgressBar(1)
         own = graph.get(node_id, {}).get("inputs", {})
         models = [_upstream(graph, own.get(name)) for name in _model_inputs()]
         result = run_batch(

@@ -121,9 +121,8 @@ class FluxTextCondition(ModelNode):
             "optional": {"glyph": socket("IMAGE", "The text to write, from Glyph and Mask Builder or made by hand.")},
         }
 
-    def check_lazy_status(self, **given: Any) -> list[str]:
+    def plan(self, given: dict[str, Any]) -> None:
         check_mask(given["mask"], given["image"].shape[2], given["image"].shape[1])
-        return super().check_lazy_status(**given)
 
     def run(
         self, vae: Any, image: Tensor, mask: Tensor, adapter: str, strength: float, glyph: Tensor | None = None

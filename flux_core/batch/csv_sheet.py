@@ -2,9 +2,7 @@
 
 import csv
 import io
-import logging
 import math
-import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -16,23 +14,30 @@ from .sheet import SheetRow, filled_rows, header_index, no_header
 
 ENCODINGS = ["utf_8", "utf_16", "gb18030"]  # what Excel writes in English and in Chinese, strictest first
 DELIMITERS = ",;\t|"
+_RARE_SHARE = 0.2
 _NAME_THE_ENCODING = "Save it as CSV UTF-8 or XLSX, or name its encoding, such as --encoding cp1252, big5 or gbk."
-_log = logging.getLogger(__name__)
 
 
 def _decode(data: bytes, encoding: str | None) -> str:
-    try:
-        if encoding:
+    if encoding:
+        try:
             return data.decode(encoding).removeprefix("\ufeff")
-        # The library's ranking is made for prose, and would take some UTF-8 price lists for GBK.
-        readings = from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-        reading = min(readings, key=lambda match: ENCODINGS.index(match.encoding))
-    except (LookupError, ValueError) as error:
-        raise FluxError(f"It is not text in {encoding or 'UTF-8, UTF-16 or GBK'}. {_NAME_THE_ENCODING}") from error
-    if reading.encoding == "gb18030":  # other code pages can pass for it, so the guess is shown
-        sample = next((cell[:40] for cell in re.split(f"[{DELIMITERS}\r\n]", str(reading)) if not cell.isascii()), "")
-        _log.warning("The table was read as GBK, as in %r. Is that garbled? %s", sample, _NAME_THE_ENCODING)
+        except (LookupError, ValueError) as error:
+            raise FluxError(f"It cannot be read as {encoding} ({error}). {_NAME_THE_ENCODING}") from error
+    readings = from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    reading = min(readings, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    if reading is None or "\0" in str(reading) or (reading.encoding == "gb18030" and _is_garbled(str(reading))):
+        raise FluxError(
+            f"It is not plain text in UTF-8, marked UTF-16 or, as far as can be told, GBK. {_NAME_THE_ENCODING}"
+        )
     return str(reading)
+
+
+def _is_garbled(text: str) -> bool:
+    """Western, Big5 and Japanese bytes often pass for GBK, but as characters that are not in everyday use."""
+    plain = len(text.encode("ascii", "ignore"))
+    everyday = (len(text.encode("gb2312", "ignore")) - plain) // 2
+    return everyday < (1 - _RARE_SHARE) * (len(text) - plain)
 
 
 def _records(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
@@ -51,8 +56,6 @@ def _records(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
 def read_csv(data: bytes, encoding: str | None) -> list[SheetRow]:
     """The header and the rows below it."""
     text = _decode(data, encoding)
-    if "\0" in text:
-        raise FluxError(f"It holds NUL characters, so it is not plain text. {_NAME_THE_ENCODING}")
     for delimiter in DELIMITERS:
         start = header_index(filled_rows(_records(text[:1_000_000], delimiter, strict=False)))
         if start is not None:

@@ -16,7 +16,7 @@ from ..model.prompt import CACHED_PROMPTS
 from ..picture_files import PictureFile, read_picture, write_picture
 from ..pipeline import Pipeline
 from ..text.find import find_text
-from ..text.ocr import ocr_installed
+from ..text.ocr_models import ocr_installed
 from ..text.regions import Region
 from .contact_sheet import before_and_after
 from .file_marks import file_digest, file_stamp

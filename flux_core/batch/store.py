@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..errors import FluxError
-from ..text.ocr import ocr_installed
+from ..text.ocr_models import ocr_installed
 from .file_marks import file_digest, file_stamp
 from .jobs import Delivery, Job, Outcome
 from .journal import append_to_journal, read_journal, rewrite_journal

@@ -1,6 +1,5 @@
 """A table file as rows of named cells."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -16,7 +15,6 @@ PLACES = ("box", "polygon", "mask", "find")
 COLUMNS = ("image", "text", *PLACES, "output", "caption", "seed")
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!"}
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,6 +46,8 @@ def _check_header(names: Sequence[str]) -> None:
 def _row(number: int, cells: Sequence[Cell], names: Sequence[str], is_csv: bool) -> Row:
     used = {name: cell for name, cell in zip(names, cells, strict=False) if name in COLUMNS}
     faults = [f"The {name} cell {cell}" for name, cell in used.items() if isinstance(cell, FluxError)]
+    if is_csv and used.get("text") in _FORMULA_ERRORS:  # unlike a workbook, a CSV does not mark them
+        faults.append(f"The text is {used['text']}, a formula's error. Mend it, or give it as a Text cell in XLSX.")
     if is_csv and any(cells[len(names) :]):
         faults.append(
             "It has more cells than the header has names. "
@@ -67,8 +67,6 @@ def _rows(sheet: list[SheetRow], is_csv: bool) -> list[Row]:
     rows = [row for row in rows if any(getattr(row, column) for column in COLUMNS) or row.faults]
     if not rows:
         raise FluxError("It has no rows below the header. Add one row for each text.")
-    if odd := next((row for row in rows if row.text in _FORMULA_ERRORS), None):  # a CSV does not mark them
-        _log.warning("The text of row %d is %s, a formula's error. It will be painted as it is.", odd.number, odd.text)
     return rows
 
 

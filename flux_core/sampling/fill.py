@@ -11,7 +11,7 @@ from ..errors import FluxError
 from ..model.adapter import Adapter
 from ..model.prepare import Positioned
 from ..model.transformer import TOKEN_CHANNELS
-from ..pictures import check_mask, check_picture, white_on_black
+from ..pictures import FAINT_MASK, check_mask, check_picture, white_on_black
 from .tokens import (
     CELL,
     FluxTokens,
@@ -47,7 +47,7 @@ def fill_tokens(
         _check_glyph(glyph, adapter, width, height)
     mask = pad_to_tokens((to_batch(mask, batch, "mask") >= 0.5).float()[..., None])
     if not mask.any():
-        raise FluxError("The mask is empty: no pixel of it reaches half strength. Paint the area fully white.")
+        raise FluxError(FAINT_MASK)
 
     def scaled(pixels: Tensor) -> Tensor:
         latent = encode(pixels).float().cpu()

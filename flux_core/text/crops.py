@@ -15,9 +15,9 @@ from ..options import CROP_MODES, check_choice
 from .fonts import faces_for
 from .frames import frame, sides
 from .glyphs import draw_layouts
-from .layout import SMALLEST_EM, Layout, lay_out_all, naming_region
+from .layout import SMALLEST_EM, Layout, lay_out_all
 from .prompts import TRAINED_LINES, text_prompt
-from .regions import Region
+from .regions import Region, naming_region
 from .shapes import PixelBox, around, bounds, common, extent, grown, meet, rasterise, window
 from .windows import Window, choose_window, whole_window
 from .wrapping import TRAINED_LINE_LENGTH

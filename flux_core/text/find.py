@@ -21,7 +21,7 @@ from .spelling import can_read, plain_form, search_form
 Pair = tuple[str, str]
 
 LINES_LISTED = 40
-_ARROW = regex.compile("[=＝][>＞]")  # a Chinese keyboard types the wide forms
+_ARROW = regex.compile("[=＝][>＞》]")  # a Chinese keyboard types the wide forms, or a title mark
 # Patterns for the one place in a line where a match starts or stops.
 _INSIDE_NUMBER = regex.compile(r"(?<=\d)(?=\d|,\d{3})|(?<=\d[.,])(?=\d)")
 _INSIDE_WORD = regex.compile(r"(?<=\p{Latin})(?=[\p{Latin}\d])|(?<=\d)(?=\p{Latin}|[.,]\d)")

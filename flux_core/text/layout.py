@@ -1,8 +1,7 @@
 """Fit a region's text into the visible part of its shape, one strip per line, in the training data's style."""
 
 import math
-from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,7 +13,7 @@ from ..errors import FluxError
 from ..options import check_number
 from .fonts import Faces, check_characters
 from .frames import frame, is_column, sides
-from .regions import Region
+from .regions import Region, naming_region
 from .scripts import clusters, has_joined_script
 from .shapes import bounds, common, meet, rings
 from .typeset import COLUMN_PITCH, Box, Setting, set_text
@@ -45,14 +44,6 @@ def check_picture_size(width: int, height: int) -> None:
     check_number("width", width, 1, whole=True)
     check_number("height", height, 1, whole=True)
     limits.PICTURE_PIXELS.check(int(width) * int(height))
-
-
-@contextmanager
-def naming_region(index: int) -> Iterator[None]:
-    try:
-        yield
-    except FluxError as error:
-        raise FluxError(f"Region {index + 1}: {error}") from error
 
 
 def lay_out_all(

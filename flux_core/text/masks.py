@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .. import limits
 from ..errors import FluxError
-from ..pictures import EMPTY_MASK, check_mask
+from ..pictures import EMPTY_MASK, FAINT_MASK, check_mask
 from .reading_order import reading_order
 from .regions import Region, parse_regions
 
@@ -50,7 +50,7 @@ def gather_regions(
     regions = parse_regions(regions_json, direction, spacing)
     texts = split_texts(text)
     if mask is None and not regions:
-        raise FluxError("There is no place for the text. Connect a painted mask, or give regions.")
+        raise FluxError("There is no place for the text. Draw a box on the picture, or connect a painted mask.")
     if mask is None or (regions and not mask.any()):
         if texts:
             raise FluxError(
@@ -101,7 +101,7 @@ def _binary(mask: Tensor | np.ndarray) -> np.ndarray:
         raise FluxError(f"The mask has the shape {list(mask.shape)} and its layers differ. Give one mask at a time.")
     share = np.count_nonzero(layers[0]) / layers[0].size
     if not share:
-        raise FluxError("Nothing is painted at half strength or more, so the mask is empty. Use an opaque brush.")
+        raise FluxError(FAINT_MASK)
     if share > _INVERTED_SHARE:
         raise FluxError(
             f"The mask covers {share:.0%} of the picture, so it is probably inverted: white marks the text to "

@@ -12,12 +12,10 @@ import regex
 import torch
 
 from .frames import frame, is_column
-from .ocr_models import Array, detect, ocr_installed, recognise
+from .ocr_models import Array, detect, recognise
 from .patches import Patch, in_a_row, runs, straighten
 from .regions import Region
 from .spelling import can_read, classes_by_shape, shape_form
-
-__all__ = ["Reading", "ocr_installed", "read_back"]
 
 PATCH_PIXELS = 600_000
 MARGINS = (0.15, 0.35)  # around the ink, as shares of its height; a misreading seldom survives both

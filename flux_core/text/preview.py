@@ -7,10 +7,13 @@ import cv2
 import numpy as np
 from torch import Tensor
 
+from ..errors import FluxError
 from ..pictures import from_bytes, to_bytes
 from .crops import Crop
+from .fonts import faces_for
 from .frames import frame
 from .glyphs import glyph_overlay, scaling
+from .layout import lay_out_all
 from .regions import Region
 from .shapes import rings
 
@@ -23,7 +26,8 @@ def numbered_preview(
 ) -> Tensor:
     """`image` [1, H, W, 3], at most 1280 px long, with each region's outline, number and text, and the crops."""
     _, height, width, _ = image.shape
-    ink = glyph_overlay(width, height, regions, font, _LONGEST_SIDE)
+    drawable = [region for region in regions if _can_draw(width, height, region, font)]
+    ink = glyph_overlay(width, height, drawable, font, _LONGEST_SIDE)
     size = ink.shape[1], ink.shape[0]
     to_preview = scaling(size[0] / width, size[1] / height)
 
@@ -46,6 +50,14 @@ def numbered_preview(
     for index, region in enumerate(regions):
         _badge(canvas, index + 1, placed(frame(region))[0], _COLOURS[index % len(_COLOURS)])
     return from_bytes(canvas)
+
+
+def _can_draw(width: int, height: int, region: Region, font: Path | None) -> bool:
+    """Found text may be too small or hold an emoji. It is outlined all the same, and refused only if it is edited."""
+    try:
+        return bool(lay_out_all(width, height, [region], faces_for(font)))
+    except FluxError:
+        return False
 
 
 def _badge(canvas: np.ndarray, number: int, corner: np.ndarray, colour: tuple[int, int, int]) -> None:

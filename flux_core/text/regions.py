@@ -2,7 +2,8 @@
 
 import json
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -80,6 +81,14 @@ class Region:
         return tuple("".join(" " if c.isspace() else c for c in line.strip()) for line in text.splitlines())
 
 
+@contextmanager
+def naming_region(index: int) -> Iterator[None]:
+    try:
+        yield
+    except FluxError as error:
+        raise FluxError(f"Region {index + 1}: {error}") from error
+
+
 def _spacing(spacing: str | float) -> str | float:
     if isinstance(spacing, str) and spacing in SPACINGS:
         return spacing
@@ -148,10 +157,8 @@ def _region(number: int, entry: Any, direction: str, spacing: str | float) -> Re
         raise FluxError(f'Region {number} needs the keys "text" and "polygon", as in {_EXAMPLE}')
     defaults: dict[str, Any] = {"direction": direction, "spacing": spacing, "oriented": False, "holes": ()}
     settings = {key: default if entry.get(key) is None else entry[key] for key, default in defaults.items()}
-    try:
+    with naming_region(number - 1):
         return Region(entry["text"], entry["polygon"], **settings)
-    except FluxError as error:
-        raise FluxError(f"Region {number}: {error}") from error
 
 
 def read_regions(path: str | Path, direction: str = "auto", spacing: str | float = "auto") -> list[Region]:

@@ -44,6 +44,10 @@ def workbook(rows, prepare=lambda sheet: None):
     return file.getvalue()
 
 
+def as_text(sheet):
+    sheet["C2"].data_type = "s"
+
+
 def hide(sheet):
     sheet.parent.active = sheet.parent.create_sheet()
     sheet.sheet_state = "hidden"
@@ -88,37 +92,30 @@ def test_rows_have_the_numbers_that_a_spreadsheet_shows(read):
 
 
 @pytest.mark.parametrize("text", ["¥149", "①②", "★★★→¥9¥8"])
-def test_utf8_that_is_also_valid_gbk_is_utf8(read, text, caplog):
+def test_utf8_that_is_also_valid_gbk_is_utf8(read, text):
     assert read(f"image,find,text\r\np0.png,199,{text}\r\np1.png,SALE,NEW")[0].text == text
-    assert not caplog.text
 
 
-@pytest.mark.parametrize("text", ["全场包邮", "陶喆演唱会门票", "歡迎光臨本店"])
-def test_gbk_is_read_also_with_rare_and_traditional_characters(read, text):
+@pytest.mark.parametrize("text", ["全场包邮", "陶喆演唱会门票"])
+def test_gbk_is_read_also_with_a_rare_character(read, text):
     assert read(f"image,find,text\na.png,x,{text}\n".encode("gbk"))[0].text == text
 
 
-def test_another_encoding_must_be_named(read):
-    data = "image,find,text\na.png,x,Café\n".encode("cp1252")
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("Crème brûlée", "cp1252"), ("Café", "cp1252"), ("歡迎光臨本店", "big5"), ("いらっしゃいませ", "shift_jis")],
+)
+def test_another_encoding_must_be_named(read, text, encoding):
+    data = f"image,find,text\na.png,x,{text}\n".encode(encoding)
     with pytest.raises(FluxError, match="--encoding"):
         read(data)
-    assert read(data, "cp1252")[0].text == "Café"
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"), [("Crème brûlée", "cp1252"), ("歡迎光臨本店", "big5"), ("いらっしゃいませ", "shift_jis")]
-)
-def test_an_encoding_that_passes_for_gbk_is_shown_as_it_was_read(read, text, encoding, caplog):
-    data = f"image,find,text\na.png,x,{text}\n".encode(encoding)
     assert read(data, encoding)[0].text == text
-    assert not caplog.text
-    assert repr(read(data)[0].text) in caplog.text
-    assert "--encoding" in caplog.text
 
 
-def test_a_formula_error_saved_into_a_csv_is_pointed_out(read, caplog):
-    assert read("image,find,text\na.png,x,#1\nb.png,x,#N/A")[1].text == "#N/A"
-    assert "row 3 is #N/A" in caplog.text
+def test_a_formula_error_saved_into_a_csv_is_a_fault_of_its_row(read):
+    sound, broken = read("image,find,text\na.png,x,#1\nb.png,x,#N/A")
+    assert not sound.faults and "#N/A, a formula's error" in broken.faults[0]
+    assert not read(workbook([["image", "find", "text"], ["a.png", "x", "#N/A"]], as_text))[0].faults
 
 
 def test_a_note_in_a_column_without_a_name_has_its_cure(read):

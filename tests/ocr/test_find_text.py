@@ -9,6 +9,7 @@ from benchmarks.ocr_scenes import backdrop, inked, letter, random_poster
 from flux_core import FluxError, Region, draw_glyphs
 from flux_core.text.find import find_text, parse_pairs
 from flux_core.text.frames import frame, is_column, tilt
+from flux_core.text.preview import numbered_preview
 from flux_core.text.regions import dump_regions, parse_regions
 from flux_core.text.shapes import rasterise
 
@@ -132,6 +133,19 @@ def test_without_pairs_every_line_comes_back_ready_for_the_editor():
     assert find_text(image * 0) == []
 
 
+@pytest.mark.parametrize("text", ["Sale 🍇", "small print " * 9])
+def test_the_preview_outlines_found_text_that_cannot_be_drawn(text):
+    image = torch.full((1, 200, 300, 3), 0.8)
+    regions = [
+        Region(text, [(40, 40), (120, 40), (120, 48), (40, 48)]),
+        Region("OK", [(40, 90), (200, 90), (200, 150)]),
+    ]
+    with pytest.raises(FluxError):
+        draw_glyphs(300, 200, regions)
+    preview = numbered_preview(image, regions)[0]
+    assert preview[44, 80].max() < 0.3 and preview[95:150, 120:198].amin(-1).max() == 1
+
+
 def test_text_that_is_not_there_is_an_error_that_lists_what_was_read():
     image, _ = scene([["Summer Market"], ["欢迎光临"]])
     with pytest.raises(FluxError, match=r"Cannot find 'Winter'.*'Summer Market', '欢迎光临'"):
@@ -146,6 +160,7 @@ def test_pairs_are_read_as_people_type_them():
         ("旧", "新"),
         ("gone", ""),
     ]
+    assert parse_pairs("《旧》=》《新》") == [("《旧》", "《新》")]
     assert parse_pairs(["a=>two\nlines"]) == [("a", "two\nlines")]
 
 

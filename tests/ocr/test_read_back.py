@@ -9,7 +9,8 @@ import torch
 from benchmarks.ocr_scenes import backdrop, inked
 from flux_core import FluxError, Region, draw_glyphs
 from flux_core.text import ocr_models
-from flux_core.text.ocr import ocr_installed, read_back
+from flux_core.text.ocr import read_back
+from flux_core.text.ocr_models import ocr_installed
 
 LEVEL = [(60, 200), (440, 200), (440, 260), (60, 260)]
 TILTED = [(80, 300), (400, 130), (428, 183), (108, 353)]
