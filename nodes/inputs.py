@@ -51,7 +51,7 @@ class ModelNode(Node):
     """Asks for its models last, so that a fault in the picture or the text shows before 30 GB are loaded."""
 
     def check_lazy_status(self, **given: Any) -> list[str]:
-        missing = [name for name in ("model", "clip", "vae") if name in given and given[name] is None]
+        missing: list[str] = [name for name in ("model", "clip", "vae") if name in given and given[name] is None]
         if missing:
             self.plan(given)
         return missing
