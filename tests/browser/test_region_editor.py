@@ -155,7 +155,7 @@ def test_what_the_editor_does_not_know_is_kept_and_text_stays_text(canvas, rende
     markup = '<img src=x onerror="window.injected=1">{a|b}//c'
     known = BOX | {"id": 2**64 - 1, "holes": [[[110, 110], [120, 110], [120, 120]]]}
     start(canvas, json.dumps({"source": "shop", "regions": [known]}))
-    canvas.editor.locator("[data-region]").wait_for()
+    expect(canvas.editor.locator("[data-region]")).to_have_count(1)
     canvas.page.mouse.dblclick(*canvas.at(200, 130))
     canvas.page.keyboard.insert_text(markup)
     canvas.settled()
