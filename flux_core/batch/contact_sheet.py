@@ -61,9 +61,11 @@ def _write_line(canvas: np.ndarray, text: str, left: int, top: int) -> None:
     while (width := round(1.08 * em * set_text("".join(characters), faces, False).ink[2]) + 2) >= TILE_WIDTH:
         characters[-5:] = "…"
     box = [(0, 0), (width, 0), (width, LINE - 1), (0, LINE - 1)]
-    ink = glyph_overlay(TILE_WIDTH, LINE, [Region("".join(characters), box, "horizontal", "off")], None, TILE_WIDTH)
-    ink = ink[:, ink.max(axis=0).astype(bool).argmax() :]  # the layout centres it
-    canvas[top : top + LINE, left : left + ink.shape[1]] = 255 - ink[..., None]
+    line = Region("".join(characters), box, "horizontal", "off")
+    with suppress(FluxError):  # a tower of accents does not fit a line; the page shows it
+        ink = glyph_overlay(TILE_WIDTH, LINE, [line], None, TILE_WIDTH)
+        ink = ink[:, ink.max(axis=0).astype(bool).argmax() :]  # the layout centres it
+        canvas[top : top + LINE, left : left + ink.shape[1]] = 255 - ink[..., None]
 
 
 def _draw_tile(canvas: np.ndarray, tile: Tile, left: int, top: int) -> None:

@@ -68,9 +68,9 @@ def _mended(lines: Sequence[Line], whole: Line) -> list[Line]:
     text, thickness = search_form(whole.text), _thickness(whole.corners)
     under = [line for line in lines if _shared(line, whole) > 0.5]
     pieces = [line for line in under if _thickness(line.corners) > 0.4 * thickness or search_form(line.text) in text]
-    # Words or prices that stand apart were read rightly, and as one line their digits could run together.
+    # Words or numbers that stand apart were read rightly, and as one line their digits could run together.
     apart = [line for line in pieces if not any(_shared(line, other) for other in pieces if other is not line)]
-    words = sum(merit(line) for line in apart if len(search_form(line.text)) > 1)
+    words = sum(merit(line) for line in apart if not _is_letter(line))
     if words > merit(whole) - _TIE or any(len(search_form(line.text)) > len(text) for line in pieces):
         return list(lines)
     return [*(line for line in lines if line not in pieces), whole]

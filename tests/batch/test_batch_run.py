@@ -202,3 +202,9 @@ def test_a_progress_file_of_another_format_is_refused(tmp_path):
     (tmp_path / "out/.fluxscribe/progress.jsonl").write_text('{"format": 2}\n')
     with pytest.raises(FluxError, match="format 2"):
         plan_batch(table, tmp_path / "out", OPTIONS)
+
+
+def test_a_name_that_cannot_be_drawn_does_not_cost_the_contact_sheet():
+    tile = contact_sheet.Tile("failed", "\u202e" + "\u0e49" * 30 + ".png", ("failed: not found",), None)
+    sheet = contact_sheet.contact_sheet([tile])
+    assert (sheet.amax(-1) < 0.3).any()  # the note is written

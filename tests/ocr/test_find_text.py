@@ -58,6 +58,11 @@ def test_a_huge_price_is_read_whole_and_never_cut():
         find_text(image, [("¥1", "¥2")])
 
 
+def test_the_digits_of_a_grid_are_not_joined():
+    image = large_scene([["1     2     3     4"], ["5     6     7     8"]], em=120)
+    assert [region.text for region in find_text(image)] == list("12345678")
+
+
 def test_large_prices_side_by_side_stay_apart():
     assert len(find_text(large_scene([["199    299"]], em=120), [("199", "149"), ("299", "249")])) == 2
 
