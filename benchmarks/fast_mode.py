@@ -1,6 +1,5 @@
 """What `speed="fast"` gains and loses: on the miniature's scenes, and on the random models that tests use."""
 
-import json
 import statistics
 import tempfile
 import time
@@ -10,15 +9,14 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from flux_core import Pipeline, Prompt, Region
-from flux_core.picture_files import read_mask, read_picture
+from flux_core import Pipeline, Prompt
 from flux_core.sampling.euler import make_noise
 from flux_core.sampling.fill import fill_tokens
 from flux_core.sampling.run import Run
 from flux_core.sampling.schedule import schedule, shift_for
 from flux_core.sampling.tokens import FluxTokens, tokens_from_latent
-from flux_core.text.ocr import read_back
-from tests.support.models import DATA, box_mask, random_picture, relative_error, write_parity_models
+from tests.support.models import box_mask, random_picture, relative_error, write_parity_models
+from training.cases import read_cases
 
 _STEPS = 28
 
@@ -33,25 +31,23 @@ def _sampled(pipeline: Pipeline, prompt: Prompt, run: Run) -> tuple[Tensor, floa
 
 
 def miniature() -> None:
-    pipeline, folder = Pipeline.demo(), DATA / "scenes"
+    pipeline, cases = Pipeline.demo(), read_cases()
     backend, gains, psnrs, right = pipeline.backend, [], [], {"exact": 0, "fast": 0}
-    scenes = json.loads((folder / "cases.json").read_text("utf-8"))
-    for scene in scenes:
-        source, glyph = (read_picture(folder / scene[name]).pixels for name in ("source", "glyph"))
-        mask, (prompt,) = read_mask(folder / scene["mask"]), pipeline.encode_prompts([scene["prompt"]])
-        run, pictures, seconds = _run(fill_tokens(backend.encode, source, mask, glyph, backend.adapter)), [], []
+    for number, case in enumerate(cases, 1):
+        (prompt,) = pipeline.encode_prompts([case.prompt])
+        run = _run(fill_tokens(backend.encode, case.source, case.mask, case.glyph, backend.adapter))
+        pictures, seconds = [], []
         for speed in right:
             latent, taken = _sampled(pipeline, prompt, replace(run, speed=speed))
             pictures.append(backend.decode(latent))
             seconds.append(taken)
-            regions = (Region(region["text"], region["polygon"]) for region in scene["regions"])
-            right[speed] += sum(read_back(pictures[-1], region).status == "right" for region in regions)
+            right[speed] += case.regions_read(pictures[-1])
         gains.append(seconds[0] / seconds[1])
-        psnrs.append(float(-10 * (pictures[0] - pictures[1])[mask > 0.5].square().mean().log10()))
-        print(f"{scene['source']}: {seconds[0]:.1f} s exact, {gains[-1]:.2f}x, {psnrs[-1]:.1f} dB", flush=True)
+        psnrs.append(case.masked_psnr(*pictures))
+        print(f"Scene {number}: {seconds[0]:.1f} s exact, {gains[-1]:.2f}x, {psnrs[-1]:.1f} dB", flush=True)
     print(f"Sampling {statistics.median(gains):.2f}x as fast in the median, {min(gains):.2f}x at least")
     print(f"Masked PSNR {statistics.mean(psnrs):.1f} dB on average, {min(psnrs):.1f} dB at least")
-    print(f"Read back of {sum(len(scene['regions']) for scene in scenes)}: {right}")
+    print(f"Read back of {sum(len(case.regions) for case in cases)}: {right}")
 
 
 def random_models(folder: Path) -> None:
