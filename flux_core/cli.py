@@ -119,7 +119,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _skip_full_collections() -> None:
-    """PyTorch and transformers import a million lasting objects. Searching them for garbage takes a fifth of a run."""
+    """PyTorch and transformers import many lasting objects. Searching them for garbage takes over a second."""
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 1000)
     atexit.register(gc.freeze)
